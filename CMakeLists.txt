@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.24)
+project(tilewright VERSION 0.1.0 LANGUAGES C DESCRIPTION "Fused operators for low-precision training and inference")
+
+include(cmake/options.cmake)
+include(cmake/library.cmake)
+
+if(TILEWRIGHT_PYTHON)
+    add_subdirectory(python/native)
+endif()
+if(NOT SKBUILD)
+    include(cmake/install.cmake)
+endif()
+if(TILEWRIGHT_TESTS)
+    enable_testing()
+    add_subdirectory(tests/c)
+endif()

@@ -1,0 +1,10 @@
+# Builds for the other architecture (Arm on x86-64, and the reverse) with Debian's cross compiler, to run under qemu.
+execute_process(COMMAND uname -m OUTPUT_VARIABLE host OUTPUT_STRIP_TRAILING_WHITESPACE)
+set(CMAKE_SYSTEM_NAME Linux)
+if(host STREQUAL x86_64)
+    set(CMAKE_SYSTEM_PROCESSOR aarch64)
+else()
+    set(CMAKE_SYSTEM_PROCESSOR x86_64)
+endif()
+set(CMAKE_C_COMPILER ${CMAKE_SYSTEM_PROCESSOR}-linux-gnu-gcc)
+set(CMAKE_CROSSCOMPILING_EMULATOR qemu-${CMAKE_SYSTEM_PROCESSOR} -cpu max -L /usr/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu)

@@ -1,0 +1,51 @@
+# What can be chosen, and the flags that every target shares.
+include(CheckLanguage)
+include(GNUInstallDirs)
+
+option(TILEWRIGHT_OPENMP "Use several CPU threads, if the compiler has OpenMP" ON)
+option(TILEWRIGHT_PYTHON "Build the Python extension" OFF)
+option(TILEWRIGHT_TESTS "Build the C tests, and treat warnings as errors" OFF)
+option(TILEWRIGHT_EMULATE_CUDA "For tests: run the CUDA kernels on the host, through tests/cuda_emulator" OFF)
+set(TILEWRIGHT_SANITIZE "" CACHE STRING "For tests: the value of -fsanitize=, such as address,undefined")
+
+if(NOT DEFINED TILEWRIGHT_CUDA AND NOT TILEWRIGHT_EMULATE_CUDA AND NOT CMAKE_CROSSCOMPILING)
+    check_language(CUDA)
+    if(CMAKE_CUDA_COMPILER)
+        set(found_nvcc ON)
+    endif()
+endif()
+option(TILEWRIGHT_CUDA "Build the CUDA kernels (by default, if nvcc is found)" ${found_nvcc})
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+foreach(language C CXX CUDA)
+    set(CMAKE_${language}_VISIBILITY_PRESET hidden)
+endforeach()
+
+if(TILEWRIGHT_EMULATE_CUDA)
+    enable_language(CXX)
+elseif(TILEWRIGHT_CUDA)
+    if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
+        set(CMAKE_CUDA_ARCHITECTURES 80-real 90) # Later GPUs compile the PTX of sm_90.
+    endif()
+    enable_language(CUDA)
+    find_package(CUDAToolkit REQUIRED)
+    set(CMAKE_CUDA_RUNTIME_LIBRARY None) # The libraries name it, so that the installed package does too.
+endif()
+
+# Fusing a multiply and an add only where the source says so keeps the bits the same on every backend.
+add_compile_options(
+    "$<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wshadow>"
+    "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;-Xcompiler=-ffp-contract=off>")
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${TILEWRIGHT_TESTS})
+
+if(TILEWRIGHT_SANITIZE)
+    add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-g;-fsanitize=${TILEWRIGHT_SANITIZE};-fno-sanitize-recover=all>")
+    add_link_options(-fsanitize=${TILEWRIGHT_SANITIZE})
+endif()

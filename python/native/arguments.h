@@ -1,0 +1,25 @@
+/* Fills an operator's argument struct from a dict. */
+#pragma once
+
+#include "binding.h"
+#include "torch_tensor.h"
+
+enum { MAX_ARGS_BYTES = 1024, MAX_FIELDS = 48 };
+
+typedef struct arguments {
+    const char *op;
+    _Alignas(8) unsigned char args[MAX_ARGS_BYTES];
+    operand_name first_tensor; /* Every other tensor must be on its device. */
+    torch_device device;
+    PyObject *written; /* A list of the tensors that the operator writes. */
+
+    const char *first_list; /* Every other list must have its length. */
+    Py_ssize_t list_length;
+    tw_tensor tensors[MAX_FIELDS]; /* These three are indexed like the fields. */
+    void *arrays[MAX_FIELDS];
+    PyObject *items[MAX_FIELDS];
+} arguments;
+
+/* Returns false with an exception set. Either way, release_arguments must follow. */
+bool read_arguments(arguments *call, const char *op, bound_field *fields, size_t args_size, PyObject *values);
+void release_arguments(arguments *call);

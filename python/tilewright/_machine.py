@@ -1,0 +1,31 @@
+"""What the kernels run on, for the commands that report it."""
+
+import platform
+from typing import Any
+
+import torch
+
+from . import __version__, _native, available_isas
+
+
+def has_cuda() -> bool:
+    return torch.cuda.is_available() and _native.cuda_device_count() > 0
+
+
+def choose_device(name: str | None) -> torch.device:
+    """The named device, or else a GPU if there is one."""
+    if name == "cuda" and not has_cuda():
+        raise ValueError("--device is cuda, but there is no usable CUDA device: see `tilewright info`")
+    return torch.device(name or ("cuda" if has_cuda() else "cpu"))
+
+
+def describe_machine() -> dict[str, Any]:
+    return {
+        "tilewright": __version__,
+        "torch": torch.__version__,
+        "cpu": torch.cpu.get_capabilities().get("cpu_name") or platform.machine(),
+        "isa": available_isas()[-1],
+        "threads": torch.get_num_threads() if _native.default_threads() > 1 else 1,
+        "cuda_built": _native.CUDA_BUILT,
+        "gpus": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count() if has_cuda() else 0)],
+    }

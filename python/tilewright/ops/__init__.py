@@ -1,0 +1,1 @@
+"""The operators of CANN ops-nn, on PyTorch tensors. They are not differentiable."""

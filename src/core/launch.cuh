@@ -1,0 +1,68 @@
+/* Launching kernels, and the little that all kernels share. */
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "core/cuda.h"
+#include "core/integers.h"
+
+constexpr int TW_WARP = 32;
+constexpr unsigned TW_WHOLE_WARP = 0xffffffffU;
+
+static inline tw_status tw_cuda_status(const char *op, cudaError_t error)
+{
+    return error == cudaSuccess ? TW_OK : tw_fail(TW_ERROR_CUDA, "%s: CUDA failed: %s", op, cudaGetErrorString(error));
+}
+
+/* Runs `work` with the call's device current, and gives the caller's back. */
+template <class Work>
+static tw_status tw_on_device(const char *op, const tw_exec *exec, Work work)
+{
+    int callers = 0;
+    TW_TRY(tw_cuda_status(op, cudaGetDevice(&callers)));
+    if (callers == exec->device_index)
+        return work();
+    TW_TRY(tw_cuda_status(op, cudaSetDevice(exec->device_index)));
+    const tw_status status = work();
+    cudaSetDevice(callers);
+    return status;
+}
+
+struct tw_launch_shape {
+    int64_t blocks; /* Cut to CUDA's limit of 2^31 - 1, so a kernel that can need more must loop. */
+    int threads;
+    size_t shared_bytes = 0;
+};
+
+/* Queues a kernel on the call's stream. No blocks means no launch. */
+template <class... Parameters, class... Arguments>
+static tw_status tw_launch(const char *op, const tw_exec *exec, void (*kernel)(Parameters...), tw_launch_shape shape,
+                           const Arguments &...arguments)
+{
+    if (shape.blocks == 0)
+        return TW_OK;
+    cudaLaunchConfig_t config = {};
+    config.gridDim = dim3((unsigned)tw_min64(shape.blocks, INT32_MAX));
+    config.blockDim = dim3((unsigned)shape.threads);
+    config.dynamicSmemBytes = shape.shared_bytes;
+    config.stream = (cudaStream_t)exec->stream;
+    return tw_on_device(op, exec, [&] {
+        if (shape.shared_bytes > 0)
+            TW_TRY(tw_cuda_status(op, cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                                           (int)shape.shared_bytes)));
+        return tw_cuda_status(op, cudaLaunchKernelEx(&config, kernel, arguments...));
+    });
+}
+
+/* The shared_bytes of the launch. */
+extern __shared__ __align__(16) unsigned char tw_shared_memory[];
+
+/* For grid-stride loops. */
+static __device__ __forceinline__ int64_t tw_thread_index() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
+static __device__ __forceinline__ int64_t tw_thread_count() { return (int64_t)gridDim.x * blockDim.x; }
+
+/* Neighbouring elements, moved in accesses of up to 16 bytes. Their address must be aligned for it. */
+template <class T, int COUNT>
+struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) * COUNT : 16) tw_pack {
+    T at[COUNT];
+};

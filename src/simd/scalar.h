@@ -1,0 +1,89 @@
+/* The vocabulary with one lane, for plain C and for a CUDA thread. This file defines what each word means. */
+#pragma once
+
+#include "simd/half.h"
+
+#include <math.h>
+
+#define TW_LANES 1
+typedef float tw_vf;
+typedef int32_t tw_vi;
+typedef uint32_t tw_vu;
+typedef bool tw_mask;
+
+TW_INLINE tw_vf tw_splat(float x) { return x; }
+TW_INLINE tw_vu tw_splat_u(uint32_t x) { return x; }
+TW_INLINE tw_vu tw_lane_numbers(void) { return 0; }
+
+/* Loads and stores need only the alignment of one element. Narrow integers are zero-extended. */
+TW_INLINE tw_vf tw_load(const float *from) { return *from; }
+TW_INLINE void tw_store(float *to, tw_vf x) { *to = x; }
+TW_INLINE tw_vu tw_load_u8(const uint8_t *from) { return *from; }
+TW_INLINE tw_vu tw_load_u16(const uint16_t *from) { return *from; }
+TW_INLINE tw_vf tw_load_f16(const uint16_t *from) { return tw_half_to_float(*from); }
+
+/* Rounds to nearest even. */
+TW_INLINE void tw_store_f16(uint16_t *to, tw_vf x) { *to = tw_float_to_half(x); }
+
+/* Stores the upper half of each lane. */
+TW_INLINE void tw_store_high_u16(uint16_t *to, tw_vu x) { *to = (uint16_t)(x >> 16); }
+
+/* Stores four vectors as consecutive bytes, saturating to 0..255. */
+TW_INLINE void tw_store4_u8(uint8_t *to, const tw_vi x[4])
+{
+    TW_UNROLL
+    for (int i = 0; i < 4; i++)
+        to[i] = (uint8_t)(x[i] < 0 ? 0 : x[i] > 255 ? 255 : x[i]);
+}
+
+TW_INLINE tw_vu tw_bits(tw_vf x) { return tw_float_bits(x); }
+TW_INLINE tw_vf tw_from_bits(tw_vu bits) { return tw_float_of_bits(bits); }
+
+/* Both round to nearest even. A float must be within the range of int32. */
+TW_INLINE tw_vf tw_to_float(tw_vi x) { return (float)x; }
+TW_INLINE tw_vi tw_to_int(tw_vf x)
+{
+#ifdef __CUDA_ARCH__
+    return __float2int_rn(x);
+#else
+    return (int32_t)lrintf(x);
+#endif
+}
+
+TW_INLINE tw_vf tw_fma(tw_vf a, tw_vf b, tw_vf c) { return fmaf(a, b, c); }
+TW_INLINE tw_vf tw_sqrt(tw_vf x) { return sqrtf(x); }
+
+/* These return b if either operand is NaN, so tw_lesser(limit, x) clamps x and keeps its NaN. */
+TW_INLINE tw_vf tw_lesser(tw_vf a, tw_vf b) { return a < b ? a : b; }
+TW_INLINE tw_vf tw_greater(tw_vf a, tw_vf b) { return a > b ? a : b; }
+
+TW_INLINE tw_vu tw_min_u(tw_vu a, tw_vu b) { return a < b ? a : b; }
+TW_INLINE tw_vu tw_max_u(tw_vu a, tw_vu b) { return a > b ? a : b; }
+TW_INLINE tw_vi tw_min_i(tw_vi a, tw_vi b) { return a < b ? a : b; }
+TW_INLINE tw_vi tw_max_i(tw_vi a, tw_vi b) { return a > b ? a : b; }
+TW_INLINE uint32_t tw_largest_lane_u(tw_vu x) { return x; }
+
+/* Comparisons of floats are false on NaN. */
+TW_INLINE tw_mask tw_gt(tw_vf a, tw_vf b) { return a > b; }
+TW_INLINE tw_mask tw_ge(tw_vf a, tw_vf b) { return a >= b; }
+TW_INLINE tw_mask tw_eq(tw_vf a, tw_vf b) { return a == b; }
+TW_INLINE tw_mask tw_is_nan(tw_vf x) { return x != x; }
+TW_INLINE tw_mask tw_gt_i(tw_vi a, tw_vi b) { return a > b; }
+TW_INLINE tw_mask tw_eq_u(tw_vu a, tw_vu b) { return a == b; }
+
+TW_INLINE tw_mask tw_both(tw_mask a, tw_mask b) { return a && b; }
+TW_INLINE tw_mask tw_either(tw_mask a, tw_mask b) { return a || b; }
+TW_INLINE bool tw_any(tw_mask mask) { return mask; }
+TW_INLINE tw_vf tw_select(tw_mask mask, tw_vf yes, tw_vf no) { return mask ? yes : no; }
+
+/* Eight floats, held in registers where there are vectors. A lookup reads the low three bits of its index. */
+typedef const float *tw_table8;
+TW_INLINE tw_table8 tw_load_table8(const float *entries) { return entries; }
+TW_INLINE tw_vf tw_lookup8(tw_table8 table, tw_vu index) { return table[index & 7]; }
+
+/* A lookup in memory: several times slower than tw_lookup8. */
+TW_INLINE tw_vf tw_gather(const float *table, tw_vi index) { return table[index]; }
+
+/* Between two vectors of consecutive elements, and the even and the odd elements among them. */
+TW_INLINE void tw_deinterleave(tw_vf first, tw_vf second, tw_vf *even, tw_vf *odd) { *even = first, *odd = second; }
+TW_INLINE void tw_interleave(tw_vf even, tw_vf odd, tw_vf *first, tw_vf *second) { *first = even, *second = odd; }

@@ -1,0 +1,13 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+add_executable(tilewright_tests ${sources})
+target_include_directories(tilewright_tests PRIVATE .)
+target_link_libraries(tilewright_tests PRIVATE tilewright_static tilewright_internal)
+target_compile_options(tilewright_tests PRIVATE -O1)
+if(TILEWRIGHT_CUDA)
+    target_include_directories(tilewright_tests SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+    target_compile_definitions(tilewright_tests PRIVATE TEST_REAL_CUDA)
+endif()
+set_target_properties(tilewright_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_test(NAME guard_after COMMAND tilewright_tests)
+add_test(NAME guard_before COMMAND tilewright_tests --guard-before)

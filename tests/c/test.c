@@ -1,0 +1,105 @@
+#include "test.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "random.h"
+
+enum outcome { PASSED, FAILED, SKIPPED };
+
+static struct {
+    const char *name;
+    void (*run)(void);
+} tests[1024];
+static size_t test_count;
+static const char *current_test, *current_backend;
+static jmp_buf test_end;
+
+void test_register(const char *name, void (*run)(void))
+{
+    if (test_count == sizeof tests / sizeof tests[0])
+        abort();
+    tests[test_count].name = name;
+    tests[test_count++].run = run;
+}
+
+void test_fail(const char *file, int line, const char *format, ...)
+{
+    printf("FAILED %s (%s) at %s:%d: ", current_test, current_backend, file, line);
+    va_list values;
+    va_start(values, format);
+    vprintf(format, values);
+    va_end(values);
+    printf("\n");
+    longjmp(test_end, FAILED);
+}
+
+void test_skip(const char *reason)
+{
+    printf("skipped %s: %s\n", current_test, reason);
+    longjmp(test_end, SKIPPED);
+}
+
+void test_check_refused(const char *file, int line, tw_status got, tw_status status, const char *text)
+{
+    if (got != status || !strstr(tw_last_error(), text))
+        test_fail(file, line, "expected status %d with \"%s\", but got %d with \"%s\"", status, text, got,
+                  got == TW_OK ? "" : tw_last_error());
+}
+
+bool test_next_backend(tw_exec *exec)
+{
+    current_backend = "no backend";
+    if (exec->device == TW_DEVICE_CUDA)
+        return false;
+    for (int32_t isa = exec->isa + 1; isa <= TW_ISA_AVX512_VNNI; isa++)
+        if (tw_isa_available(isa)) {
+            *exec = (tw_exec){.size = sizeof *exec, .isa = isa, .threads = isa == TW_ISA_SCALAR ? 1 : 3};
+            current_backend = tw_isa_name(isa);
+            return true;
+        }
+    if (tw_cuda_device_count() == 0)
+        return false;
+    *exec = (tw_exec){.size = sizeof *exec, .device = TW_DEVICE_CUDA};
+    current_backend = "cuda";
+    return true;
+}
+
+static enum outcome run_test(size_t index)
+{
+    current_test = tests[index].name;
+    current_backend = "no backend";
+    random_seed(current_test);
+    switch (setjmp(test_end)) {
+    case FAILED:
+        return FAILED;
+    case SKIPPED:
+        return SKIPPED;
+    default:
+        tests[index].run();
+        return PASSED;
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *prefix = "";
+    for (int i = 1; i < argc; i++)
+        if (strcmp(argv[i], "--guard-before") == 0)
+            test_guard_before = true;
+        else
+            prefix = argv[i];
+
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    int outcomes[3] = {0};
+    for (size_t i = 0; i < test_count; i++)
+        if (strncmp(tests[i].name, prefix, strlen(prefix)) == 0) {
+            outcomes[run_test(i)]++;
+            test_free_all();
+        }
+    printf("%d passed, %d failed\n", outcomes[PASSED], outcomes[FAILED]);
+    return outcomes[FAILED] > 0 || outcomes[PASSED] + outcomes[SKIPPED] == 0;
+}

@@ -1,0 +1,113 @@
+/*
+ * Stands in for CUDA's header, so that a C++ compiler can build the .cu files and the tests can run them on the host.
+ *
+ * Blocks run one after another, and a block's threads are fibers that switch at barriers. That tests indexing,
+ * alignment, reductions and barriers. It says nothing of speed, of nvcc's code or of races between blocks.
+ */
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <functional>
+
+#define __global__
+#define __device__
+#define __host__
+#define __grid_constant__
+#define __forceinline__ inline
+#define __noinline__
+#define __launch_bounds__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __shared__ thread_local
+
+struct dim3 {
+    unsigned x, y, z;
+    dim3(unsigned x_ = 1, unsigned y_ = 1, unsigned z_ = 1) : x(x_), y(y_), z(z_) {}
+};
+extern thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+using cudaStream_t = struct CUstream_st *;
+
+/* An H100, but with few multiprocessors, so that small tests make persistent grids loop. Each value is the answer. */
+enum cudaDeviceAttr {
+    cudaDevAttrMultiProcessorCount = 2,
+    cudaDevAttrMaxSharedMemoryPerBlockOptin = 232448,
+    cudaDevAttrComputeCapabilityMajor = 9,
+    cudaDevAttrComputeCapabilityMinor = 0,
+};
+
+struct cudaLaunchConfig_t {
+    dim3 gridDim, blockDim;
+    size_t dynamicSmemBytes;
+    cudaStream_t stream;
+};
+
+namespace emulator
+{
+cudaError_t launch(const cudaLaunchConfig_t &config, const std::function<void()> &kernel);
+void wait_for_block();
+void wait_for_warp(unsigned mask);
+
+/* Every lane offers a value of up to 64 bytes, and receives all 32. */
+void exchange_bytes(unsigned mask, const void *mine, size_t bytes, void *all);
+
+template <class T>
+struct lanes {
+    T at[32];
+};
+
+template <class T>
+lanes<T> exchange(unsigned mask, const T &mine)
+{
+    static_assert(sizeof(T) <= 64);
+    lanes<T> all;
+    exchange_bytes(mask, &mine, sizeof mine, all.at);
+    return all;
+}
+} // namespace emulator
+
+inline const char *cudaGetErrorString(cudaError_t) { return "invalid argument"; }
+inline cudaError_t cudaGetDeviceCount(int *count) { return *count = 1, cudaSuccess; }
+inline cudaError_t cudaGetDevice(int *device) { return *device = 0, cudaSuccess; }
+inline cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidValue; }
+inline cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr which, int) { return *value = which, cudaSuccess; }
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel, cudaFuncAttribute, int bytes)
+{
+    return bytes <= cudaDevAttrMaxSharedMemoryPerBlockOptin ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+template <class... Parameters, class... Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Parameters...),
+                               Arguments &&...arguments)
+{
+    return emulator::launch(*config, [&] { kernel(arguments...); });
+}
+
+inline void __syncthreads() { emulator::wait_for_block(); }
+inline void __syncwarp(unsigned mask = ~0U) { emulator::wait_for_warp(mask); }
+
+template <class T>
+T __shfl_sync(unsigned mask, T value, int lane)
+{
+    return emulator::exchange(mask, value).at[lane % 32];
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int flipped)
+{
+    return emulator::exchange(mask, value).at[(threadIdx.x ^ flipped) % 32];
+}
+
+inline unsigned __reduce_max_sync(unsigned mask, unsigned value)
+{
+    for (const unsigned offered : emulator::exchange(mask, value).at)
+        value = offered > value ? offered : value;
+    return value;
+}
+
+inline bool __any_sync(unsigned mask, bool condition) { return __reduce_max_sync(mask, condition) != 0; }
