@@ -11,7 +11,7 @@ from .. import __version__
 from .._discovery import modules_of
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tilewright", description="Fused operators for low-precision training and inference."
     )
@@ -23,7 +23,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         )
         module.configure(command)
         command.set_defaults(run=module.run)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
     try:
         return int(options.run(options))
     except (ValueError, OSError, ImportError) as error:
