@@ -29,3 +29,10 @@ def describe_machine() -> dict[str, Any]:
         "cuda_built": _native.CUDA_BUILT,
         "gpus": [torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count() if has_cuda() else 0)],
     }
+
+
+def describe_device(device: torch.device, isa: str | None = None) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    machine = describe_machine()
+    return f"{machine['cpu']} ({isa or machine['isa']}, {machine['threads']} threads)"

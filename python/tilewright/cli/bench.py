@@ -43,7 +43,7 @@ def _table(result: "Result") -> str:
 def run(options: argparse.Namespace) -> int:
     import torch
 
-    from .._machine import choose_device, describe_machine
+    from .._machine import choose_device, describe_device, describe_machine
     from ..bench import Setup, all_workloads, measure
 
     setup = Setup(choose_device(options.device), options.scale)
@@ -59,11 +59,7 @@ def run(options: argparse.Namespace) -> int:
     torch.set_num_threads(options.threads or torch.get_num_threads())
     machine = describe_machine() | {"isa": options.isa, "device": setup.device.type, "scale": options.scale}
     if not options.json:
-        print(
-            *machine["gpus"][:1]
-            if setup.device.type == "cuda"
-            else [f"{machine['cpu']}, {options.isa}, {machine['threads']} threads"]
-        )
+        print(describe_device(setup.device, options.isa))
     results = []
     with limit_isa(options.isa):
         for workload in workloads:
