@@ -35,6 +35,16 @@ tw_status tw_copy_struct(const char *op, const char *name, void *copy, size_t si
     return TW_OK;
 }
 
+tw_status tw_return_struct(const char *op, const char *name, void *result, const void *value, size_t size)
+{
+    size_t given_size = 0;
+    TW_TRY(read_size(op, name, result, size, &given_size));
+    memset(result, 0, given_size);
+    memcpy(result, value, given_size < size ? given_size : size);
+    memcpy(result, &given_size, sizeof given_size);
+    return TW_OK;
+}
+
 static tw_status check_device(const char *op, const tw_exec *exec)
 {
     if (exec->device == TW_DEVICE_CPU)
@@ -67,13 +77,10 @@ static size_t with_alignment_room(size_t bytes) { return bytes ? bytes + TW_WORK
 tw_status tw_report_plan(const char *op, const tw_exec *exec, const tw_plan *plan, tw_plan *result)
 {
     tw_plan report = *plan;
-    TW_TRY(read_size(op, "plan", result, sizeof report, &report.size));
     report.workspace_size = with_alignment_room(plan->workspace_size);
     snprintf(report.kernel, sizeof report.kernel, "%.48s/%s", plan->kernel,
              exec->device == TW_DEVICE_CUDA ? "cuda" : tw_isa_name(exec->isa));
-    memset(result, 0, report.size);
-    memcpy(result, &report, report.size < sizeof report ? report.size : sizeof report);
-    return TW_OK;
+    return tw_return_struct(op, "plan", result, &report, sizeof report);
 }
 
 tw_status tw_take_workspace(const char *op, const tw_exec *exec, size_t bytes, void **workspace)

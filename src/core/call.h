@@ -9,6 +9,9 @@ TW_BEGIN_C
 tw_status tw_copy_struct(const char *op, const char *name, void *copy, size_t size, const void *given);
 #define TW_COPY_ARGS(op, copy, given) tw_copy_struct(op, "args", copy, sizeof *(copy), given)
 
+/* The other way: fills as much of the caller's struct as its size says that it has. */
+tw_status tw_return_struct(const char *op, const char *name, void *result, const void *value, size_t size);
+
 /* Checks the caller's exec, which may be null, and settles its defaults: the real thread count and ISA. */
 tw_status tw_resolve_exec(const char *op, tw_exec *resolved, const tw_exec *given);
 

@@ -1,0 +1,155 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tilewright import _native
+from tilewright.cli import main
+
+
+@pytest.fixture
+def plan(capsys):
+    def run(command):
+        assert main(["plan", *command.split(), "--json"]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        (
+            "mx-matmul --m=35 --k=192 --dtype=mxfp8",
+            {"base_m": 48, "step": 2, "scale_k_l1": 256, "buffers": 4, "db_l0c": 2, "cores": None},
+        ),
+        ("mx-matmul --m=16 --k=22592 --dtype=mxfp4", {"step": 4, "scale_k_l1": 11776, "scale_factor": 23}),
+        ("mx-matmul --m=425 --k=640 --n=64 --batch=3 --no-transpose-b", {"mx_type_para": 16843523, "cores": 6}),
+        ("mx-matmul --m=192 --k=2304 --bias=fp32", {"buffers": 2}),
+        ("mx-matmul --m=16 --k=4096 --base-n=512 --output=fp16", {"db_l0c": 1, "scale_k_l1": 4096}),
+        ("mx-matmul --m=35 --k=192 --l0c=65536", {"db_l0c": 1}),
+        ("adamw --shape=1000,1000", {"passes": 187, "cores": 63, "warnings": []}),
+        ("adamw --n=1000000 --vector-cores=8 --ub=13832", {"passes": 3907, "cores": 8, "ub_used": 13832}),
+        ("rmsprop --n=100000 --dtype=fp16", {"per_core": 1568, "cores": 64, "tile": 1568}),
+        ("rmsprop --n=16 --copy-unit=8", {"per_core": 8, "cores": 2}),
+        ("lamb --op=next-mv --dtype=fp16 --shape=10000", {"tile": 4864, "per_core": 3344, "cores": 3}),
+        (
+            "lamb --shape=512,1024 --shape=1024",
+            {"kinds": ["same", "broadcast"], "strides": [[1024, 1], [0, 1]], "rows_per_tile": 3},
+        ),
+        ("lamb --shape=0,4", {"cores": 0}),
+        ("swiglu --shape=3200,5760 --no-interleaved", {"capacity": 9064, "tile_columns": 2880, "tile_rows": 3}),
+        (
+            "swiglu --shape=10,2,100 --dim=1 --dtype=fp16 --no-interleaved --groups=2 --group-sum=4",
+            {"tile_columns": 96, "cores": 64, "row_cores": 4},
+        ),
+    ],
+)
+def test_flags_reach_the_planner(plan, command, expected):
+    result = plan(command)
+    assert {key: result[key] for key in expected} == expected
+
+
+def test_the_table_shows_buffers_cores_and_warnings(capsys):
+    assert main(["plan", "lamb", "--shape=8,10007", "--shape=8,1"]) == 0
+    text = capsys.readouterr().out
+    rows = [line.split() for line in text.splitlines()]
+    assert ["rows", "80056"] in rows
+    assert ["vector", "cores", "64", "64", "100%"] in rows
+    assert ["UB", "bytes", "80", "253952", "0%"] in rows
+    assert "warning: " in text and "one element at a time" in text
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("mx-matmul --m=256 --k=4096 --l1=131072", "overflow L1"),
+        ("mx-matmul --m=256 --k=4096 --l1=1024 --bias=fp32", "the bias alone"),
+        ("mx-matmul --m=1 --k=0", "k is 0"),
+        (f"mx-matmul --m={2**70} --k=64", "64-bit integer"),
+        ("mx-matmul --m=1 --k=64 --base-k=100", "multiple of 32"),
+        ("adamw --shape=0", "elements is 0"),
+        ("rmsprop --shape=5 --copy-unit=24", "power of two"),
+        ("lamb --shape=3 --shape=4", "inputs[1] has shape [4]"),
+        ("lamb --shape=1,1,1,1,1,1,1,1,1", "rank 9"),
+        ("lamb" + " --shape=3" * 13, "has 12 inputs"),
+        ("swiglu --shape=4,7", "must be even"),
+        ("swiglu --shape=4,8 --dim=2", "--dim is 2"),
+        ("swiglu --shape=4,8 --groups=2 --group-sum=0", "group_sum is 0"),
+    ],
+)
+def test_a_refusal_names_its_cause(capsys, command, cause):
+    assert main(["plan", *command.split()]) == 2
+    printed = capsys.readouterr()
+    assert cause in printed.err and not printed.out
+
+
+def test_torch_is_not_imported():
+    program = "import sys, tilewright.cli as c; sys.exit(c.main(['plan', 'adamw', '--n=9']) or 'torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def cann_mx_plan(m, k, bits, base_n, base_k, bias_bytes, l1):
+    """CANN's steps one by one, without the C planner's shortcuts: (step, scale span, buffers)."""
+
+    def cdiv(a, b):
+        return -(-a // b)
+
+    def up(a, b):
+        return cdiv(a, b) * b
+
+    def size(count):
+        return cdiv(count * bits, 8)
+
+    lines = min(256, up(m, 16)) + base_n
+    free, tile, group = l1 - 2 * base_n * bias_bytes, size(lines * base_k), 4 * lines
+    d, w = 1, min(k, 4096)
+    while d * tile + group * cdiv(w, 64) <= free:
+        d *= 2
+        w = max(w, d // 2 * base_k)
+    step = max(max(d // 2, 1) // 2, 1)
+    step = min(cdiv(k, base_k) if step * base_k > k else step, 4)
+    length, rest = step * base_k, free - 2 * step * tile
+    first = min(rest // group * 64, up(k, length)) // length * length if rest > 0 else 0
+
+    def fits(load, span):
+        return 4 * size(lines * load) + 2 * lines * cdiv(span, 32) <= free
+
+    def half(load):
+        return min(first, up(cdiv(k, 2), load)) if cdiv(k, 2) < first < k and first % 4096 else first
+
+    def cover(load):
+        return up(k, load) if up(k, load) > half(load) and fits(load, up(k, load)) else half(load)
+
+    short = 2 * base_k
+    if fits(length, half(length)):
+        return step, cover(length), 4
+    if step > 2 and 2 * length < k and size(k) % 128 == size(short) % 256 == 0 and fits(short, half(short)):
+        return 2, cover(short), 4
+    return step, half(length), 2
+
+
+@settings(max_examples=1000)
+@given(
+    m=st.integers(1, 300),
+    k=st.integers(1, 5000) | st.integers(1, 400).map(lambda groups: 128 * groups),
+    bits=st.sampled_from([4, 8]),
+    base_n=st.sampled_from([64, 256, 512]),
+    base_k=st.sampled_from([32, 128, 256]),
+    bias_bytes=st.sampled_from([0, 4]),
+    l1=st.just(524288) | st.integers(65536, 2**20),
+)
+def test_the_mx_planner_follows_cann_step_by_step(m, k, bits, base_n, base_k, bias_bytes, l1):
+    dtype, float32 = _native.dtype_named({4: "float4_e2m1", 8: "float8_e4m3fn"}[bits]), _native.dtype_named("float32")
+    problem = {"m": m, "k": k, "base_n": base_n, "base_k": base_k, "a_dtype": dtype, "b_dtype": dtype}
+    problem |= {"bias_dtype": float32 if bias_bytes else None, "output_dtype": float32, "transpose_b": True}
+    expected = cann_mx_plan(m, k, bits, base_n, base_k, bias_bytes, l1)
+    if expected[1] == 0:
+        with pytest.raises(ValueError, match="overflow L1"):
+            _native.ascend_plan_mx_matmul({"l1_bytes": l1}, problem)
+    else:
+        result = _native.ascend_plan_mx_matmul({"l1_bytes": l1}, problem)
+        assert (result["step"], result["scale_k_l1"], result["buffers"]) == expected
