@@ -18,6 +18,7 @@ target_compile_definitions(tilewright_internal INTERFACE
 
 set(objects "")
 function(add_objects name sources)
+    set(${name}_options ${ARGN} PARENT_SCOPE)
     if(sources)
         add_library(tilewright_${name} OBJECT ${sources})
         target_link_libraries(tilewright_${name} PRIVATE tilewright_internal)

@@ -42,6 +42,8 @@ def _count_differences(got: torch.Tensor, want: torch.Tensor, tolerance: float) 
         return int((got.view(torch.uint8) != want.view(torch.uint8)).sum())
     if not want.is_floating_point():
         return int((got != want).sum())
+    if tolerance == 0:
+        return int((((got != want) | (got.signbit() != want.signbit())) & ~(got.isnan() & want.isnan())).sum())
     bound = tolerance * float(want.nan_to_num(0, 0, 0).abs().max()) if want.numel() else 0.0
     return int((~torch.isclose(got.double(), want.double(), rtol=0, atol=bound, equal_nan=True)).sum())
 
