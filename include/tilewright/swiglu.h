@@ -8,7 +8,7 @@
  *     otherwise:    a = x[p, h]     b = x[p, H + h]
  *
  * With group_index, only the first min(max(sum of its entries, 0), P) rows are computed. The other rows of the
- * output become +0, and their inputs are not read. The entries are read on the device.
+ * output become +0, whatever their inputs hold. The entries are read on the device.
  *
  * Tensors may have any strides, and an output shares no memory with an input. Arithmetic is float32, rounded once on
  * store, with the same bits on every ISA, thread count and GPU (NaN payloads aside). No workspace is needed.

@@ -41,3 +41,24 @@ TW_INLINE tw_vu tw_select_u(tw_mask mask, tw_vu yes, tw_vu no)
 /* These return NaN if either operand is NaN. */
 TW_INLINE tw_vf tw_min(tw_vf a, tw_vf b) { return tw_select(tw_is_nan(a), a, tw_lesser(a, b)); }
 TW_INLINE tw_vf tw_max(tw_vf a, tw_vf b) { return tw_select(tw_is_nan(a), a, tw_greater(a, b)); }
+
+/* Clamps that keep the NaN of x. The bound is neither zero nor NaN, which lets a GPU use one instruction. */
+TW_INLINE tw_vf tw_at_most(tw_vf x, tw_vf bound)
+{
+#ifdef __CUDA_ARCH__
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
+    return x;
+#else
+    return tw_lesser(bound, x);
+#endif
+}
+
+TW_INLINE tw_vf tw_at_least(tw_vf x, tw_vf bound)
+{
+#ifdef __CUDA_ARCH__
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(bound));
+    return x;
+#else
+    return tw_greater(bound, x);
+#endif
+}

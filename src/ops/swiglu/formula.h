@@ -1,0 +1,56 @@
+/* The arithmetic of clipped SwiGLU. The two clamp modes are one formula with different coefficients. */
+#pragma once
+
+#include "ops/swiglu/problem.h"
+#include "simd/simd.h"
+
+/* 1 + e^t, within 2 ulp. It is infinite from t = 88.38, so that the sigmoid of a very negative gate is 0. */
+TW_INLINE tw_vf tw_one_plus_exp(tw_vf t)
+{
+    t = tw_at_least(tw_at_most(t, tw_splat(89)), tw_splat(-32));
+
+    /* t = n ln 2 + r. Adding this constant rounds to an integer, and leaves 2^n's exponent in the low bits. */
+    const float shift = 0x1.8p23f + 127;
+    const tw_vf shifted = tw_fma(t, tw_splat(0x1.715476p0f), tw_splat(shift)), n = shifted - shift;
+    const tw_vf r = tw_fma(n, tw_splat(0x1.05c610p-29f), tw_fma(n, tw_splat(-0x1.62e430p-1f), t));
+
+    /* The minimax polynomial of e^r for |r| <= ln(2) / 2. */
+    tw_vf p = tw_fma(tw_splat(0x1.0fa77cp-7f), r, tw_splat(0x1.573b4cp-5f));
+    p = tw_fma(p, r, tw_splat(0x1.555a70p-3f));
+    p = tw_fma(p, r, tw_splat(0x1.fffdc2p-2f));
+    p = tw_fma(p, r, tw_splat(0x1.fffff6p-1f));
+    p = tw_fma(p, r, tw_splat(1));
+    return tw_fma(p, tw_from_bits(tw_bits(shifted) << 23), tw_splat(1));
+}
+
+/* What the forward and the backward pass both start from. */
+typedef struct tw_swiglu_terms {
+    tw_vf gate, sigmoid, linear;
+} tw_swiglu_terms;
+
+TW_INLINE tw_swiglu_terms tw_swiglu_terms_of(tw_vf a, tw_vf b, const tw_swiglu_coeffs *c)
+{
+    tw_swiglu_terms terms;
+    terms.gate = tw_at_most(a, tw_splat(c->gate_limit));
+    terms.sigmoid = 1.0f / tw_one_plus_exp(terms.gate * -c->alpha);
+    terms.linear = tw_at_least(tw_at_most(b, tw_splat(c->linear_limit)), tw_splat(-c->linear_limit)) + c->bias;
+    return terms;
+}
+
+TW_INLINE tw_vf tw_swiglu(tw_vf a, tw_vf b, const tw_swiglu_coeffs *c)
+{
+    const tw_swiglu_terms t = tw_swiglu_terms_of(a, b, c);
+    return tw_at_most(t.gate * t.sigmoid, tw_splat(c->activation_limit)) * t.linear;
+}
+
+/* The masks select, so that a clamped value has no gradient even if dy is not finite. */
+TW_INLINE void tw_swiglu_grad(tw_vf a, tw_vf b, tw_vf dy, const tw_swiglu_coeffs *c, tw_vf *da, tw_vf *db)
+{
+    const tw_swiglu_terms t = tw_swiglu_terms_of(a, b, c);
+    const tw_vf zero = tw_splat(0), slope = tw_fma((1.0f - t.sigmoid) * t.gate, tw_splat(c->alpha), tw_splat(1));
+    const tw_mask saturated = tw_gt(t.gate * t.sigmoid, tw_splat(c->activation_limit));
+    *da = tw_select(saturated, zero, slope * t.sigmoid * t.linear * dy);
+    *da = tw_select(tw_le(a, tw_splat(c->gate_limit)), *da, zero);
+    *db = tw_select(saturated, dy * c->activation_limit, dy * t.gate * t.sigmoid);
+    *db = tw_select(tw_le(tw_abs(b), tw_splat(c->linear_limit)), *db, zero);
+}
