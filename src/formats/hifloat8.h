@@ -10,19 +10,19 @@
 
 #include "formats/minifloat.h"
 
-TW_INLINE tw_mask tw_at_least(tw_vu x, uint32_t bound) { return tw_gt_i((tw_vi)x, (tw_vi)tw_splat_u(bound - 1)); }
+TW_INLINE tw_mask tw_reaches(tw_vu x, uint32_t bound) { return tw_gt_i((tw_vi)x, (tw_vi)tw_splat_u(bound - 1)); }
 
 /* Ignores the bits above a code. */
 TW_INLINE tw_vf tw_decode_hifloat8(tw_vu code)
 {
     const tw_vu body = code & 0x7f;
-    const tw_mask has_x_bits = tw_at_least(body, 0x20);
+    const tw_mask has_x_bits = tw_reaches(body, 0x20);
     /* The exponent's magnitude above four bits of fraction, and its sign in bit 4. */
     const tw_vu fields = tw_select_u(has_x_bits, ((body & 15) | 16) << (body >> 5), (body & 16) | (body & 7) << 1);
     const tw_vu sign = tw_select_u(has_x_bits, body, body << 1 & body);
-    const tw_vu offset = tw_select_u(tw_at_least(sign & 16, 16), (fields & 15) - (fields & ~15U), fields);
+    const tw_vu offset = tw_select_u(tw_reaches(sign & 16, 16), (fields & 15) - (fields & ~15U), fields);
 
-    tw_vu bits = tw_select_u(tw_at_least(body, 8), (offset << 19) + (127U << 23), (body + (127 - 23)) << 23);
+    tw_vu bits = tw_select_u(tw_reaches(body, 8), (offset << 19) + (127U << 23), (body + (127 - 23)) << 23);
     bits = tw_select_u(tw_eq_u(body, tw_splat_u(0x6f)), tw_splat_u(TW_FLOAT_EXPONENT), bits);
     bits = tw_select_u(tw_eq_u(body, tw_splat_u(0)), -(code & 0x80) & 0x7fc00000, bits);
     return tw_with_code_sign(tw_from_bits(bits), code, 7);
@@ -48,8 +48,8 @@ TW_INLINE tw_vu tw_encode_hifloat8(tw_vf x)
     const tw_vu exponent = tw_exponent_magnitude(rounded), x_bits = tw_small_log2(exponent);
     const tw_vu fraction = rounded >> 19 & 15, sign = ((rounded >> 23) - 127) >> 31;
     tw_vu code = x_bits << 5 | sign << 4 | ((exponent << 4 | fraction) >> x_bits & 15);
-    code = tw_select_u(tw_at_least(exponent, 2), code, (1 + exponent + sign) << 3 | fraction >> 1);
-    code = tw_select_u(tw_at_least(exponent, 16), 23 - exponent, code);
+    code = tw_select_u(tw_reaches(exponent, 2), code, (1 + exponent + sign) << 3 | fraction >> 1);
+    code = tw_select_u(tw_reaches(exponent, 16), 23 - exponent, code);
 
     const tw_vu without_value = tw_select_u(tw_is_nan(x), tw_splat_u(0x80), tw_splat_u(0));
     return tw_select_u(tw_ge(tw_abs(x), tw_splat(0x1p-23f)), code | tw_code_sign(x, 7), without_value);
