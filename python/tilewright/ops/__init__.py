@@ -1,4 +1,12 @@
 """The operators of CANN ops-nn, on PyTorch tensors. They are not differentiable."""
 
+from .lamb import lamb_apply_optimizer_assign as lamb_apply_optimizer_assign
+from .lamb import lamb_apply_weight_assign as lamb_apply_weight_assign
+from .lamb import lamb_next_m_v as lamb_next_m_v
+from .lamb import lamb_next_m_v_with_decay as lamb_next_m_v_with_decay
+from .lamb import lamb_next_right as lamb_next_right
+from .lamb import lamb_update_with_lr as lamb_update_with_lr
+from .lamb import lamb_update_with_lr_v2 as lamb_update_with_lr_v2
+from .rmsprop import apply_centered_rms_prop as apply_centered_rms_prop
 from .swiglu import clipped_swiglu as clipped_swiglu
 from .swiglu import clipped_swiglu_grad as clipped_swiglu_grad
