@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 
 from . import _isa, _native
+from ._memory import new_output
 
 _native.bind_torch(torch.Tensor)
 
@@ -55,7 +56,7 @@ class Plan(NamedTuple):
 
 
 def _workspace(size: int, device: str) -> torch.Tensor:
-    return torch.empty(size, dtype=torch.uint8, device=device)
+    return new_output((size,), torch.uint8, device)
 
 
 def infer(op: str, /, **fields: object) -> list[Output]:

@@ -61,6 +61,15 @@ extern __shared__ __align__(16) unsigned char tw_shared_memory[];
 static __device__ __forceinline__ int64_t tw_thread_index() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
 static __device__ __forceinline__ int64_t tw_thread_count() { return (int64_t)gridDim.x * blockDim.x; }
 
+/* Gives every lane of a whole warp the same sum, in a fixed order. */
+template <class T>
+static __device__ __forceinline__ T tw_warp_sum(T value)
+{
+    for (int distance = TW_WARP / 2; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(TW_WHOLE_WARP, value, distance);
+    return value;
+}
+
 /* Neighbouring elements, moved in accesses of up to 16 bytes. Their address must be aligned for it. */
 template <class T, int COUNT>
 struct alignas(sizeof(T) * COUNT < 16 ? sizeof(T) * COUNT : 16) tw_pack {

@@ -103,6 +103,16 @@ T __shfl_xor_sync(unsigned mask, T value, int flipped)
     return emulator::exchange(mask, value).at[(threadIdx.x ^ flipped) % 32];
 }
 
+inline unsigned __ballot_sync(unsigned mask, bool condition)
+{
+    unsigned votes = 0;
+    for (const unsigned vote : emulator::exchange(mask, (unsigned)condition << threadIdx.x % 32).at)
+        votes |= vote;
+    return votes;
+}
+
+inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
+
 inline unsigned __reduce_max_sync(unsigned mask, unsigned value)
 {
     for (const unsigned offered : emulator::exchange(mask, value).at)

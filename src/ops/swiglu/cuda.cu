@@ -11,13 +11,9 @@ constexpr int PACKS = 2; /* Loaded before any is used, to keep enough bytes in f
 __device__ __forceinline__ int64_t active_pairs(const tw_swiglu_problem &problem)
 {
     int64_t rows = 0;
-    if (problem.groups) {
-        for (int64_t group = threadIdx.x % TW_WARP; group < problem.groups; group += TW_WARP)
-            rows += tw_swiglu_group_rows(&problem, group);
-        for (int distance = TW_WARP / 2; distance > 0; distance /= 2)
-            rows += __shfl_xor_sync(TW_WHOLE_WARP, rows, distance);
-    }
-    return tw_swiglu_active_pairs(&problem, rows);
+    for (int64_t group = threadIdx.x % TW_WARP; group < problem.groups; group += TW_WARP)
+        rows += tw_swiglu_group_rows(&problem, group);
+    return tw_swiglu_active_pairs(&problem, problem.groups ? tw_warp_sum(rows) : 0);
 }
 
 /* The gates and linear values of a pack: in one access if they alternate within it, and otherwise in two. */
