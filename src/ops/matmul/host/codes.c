@@ -1,0 +1,65 @@
+/* The work on codes that gains nothing from vectors. */
+#include "formats/codes.h"
+#include "core/float_mode.h"
+#include "ops/matmul/host/kernels.h"
+
+#include <pthread.h>
+
+tw_code_tables tw_codes;
+
+static void fill(void)
+{
+    const tw_float_mode callers = tw_enter_ieee_mode();
+    for (uint32_t code = 0; code < 256; code++) {
+        tw_codes.e8m0[code] = tw_decode_e8m0(code);
+        tw_codes.hifloat8[code] = tw_decode_hifloat8(code);
+        for (uint32_t element = 0; element < 16; element++)
+            tw_codes.scaled_e2m1[code][element] = tw_decode_e2m1(element) * tw_codes.e8m0[code];
+    }
+    for (uint32_t code = 0; code < 128; code++)
+        tw_codes.hifloat8_halves[code] = tw_float_to_half(tw_codes.hifloat8[code]);
+    for (uint32_t code = 0; code < 16; code++) {
+        tw_codes.doubled_e2m1[code] = (int8_t)(2 * tw_decode_e2m1(code));
+        tw_codes.e2m1_as_e5m2[code] = (uint8_t)tw_encode_code(tw_decode_e2m1(code), TW_FLOAT8_E5M2);
+    }
+    tw_restore_float_mode(callers);
+}
+
+void tw_fill_code_tables(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fill);
+}
+
+TW_INLINE void gather_run(const void *data, int64_t line, const int64_t *offsets, int64_t count, int bits, uint8_t *to)
+{
+    memset(to, 0, (size_t)(TW_RUN * bits / 8));
+    for (int64_t i = 0; i < count; i++) {
+        if (bits == 4)
+            to[i / 2] |= (uint8_t)(tw_code_at(data, line + offsets[i], TW_FLOAT4_E2M1) << i % 2 * 4);
+        else
+            memcpy(to + i * (bits / 8), (const uint8_t *)data + (line + offsets[i]) * (bits / 8), (size_t)bits / 8);
+    }
+}
+
+void tw_gather_runs(const tw_patch *patch, int64_t position, uint8_t *to)
+{
+    const tw_matrices *elements = &patch->source->elements;
+    const int64_t count = tw_min64(TW_RUN, patch->positions.begin + patch->positions.count - position);
+    const int bits = tw_dtype_bits(elements->dtype);
+    int64_t offsets[TW_RUN];
+    for (int64_t i = 0; i < count; i++)
+        offsets[i] = tw_axis_offset(elements->columns, position + i);
+
+    for (int64_t i = 0; i < patch->lines.count; i++, to += TW_GATHER_PITCH) {
+        const int64_t line = tw_matrix_offset(elements, patch->batch, patch->lines.begin + i, 0);
+        if (bits == 4)
+            gather_run(elements->data, line, offsets, count, 4, to);
+        else if (bits == 8)
+            gather_run(elements->data, line, offsets, count, 8, to);
+        else if (bits == 16)
+            gather_run(elements->data, line, offsets, count, 16, to);
+        else
+            gather_run(elements->data, line, offsets, count, 32, to);
+    }
+}

@@ -1,0 +1,179 @@
+/* Decodes a run two vectors at a time, scaled, by the shortest way that each ISA has. */
+#pragma once
+
+#include "formats/codes.h"
+#include "formats/floats.h"
+#include "ops/matmul/host/vectors.h"
+
+enum { TW_PAIR = 2 * TW_LANES, TW_RUN_PAIRS = TW_RUN / TW_PAIR };
+
+typedef struct tw_pair {
+    tw_vf at[2];
+} tw_pair;
+
+/* A count of elements that fills whole bytes. */
+TW_INLINE int64_t tw_bytes_of(int64_t elements, int32_t dtype)
+{
+    if (dtype == TW_FLOAT32 || dtype == TW_FLOAT16 || dtype == TW_BFLOAT16)
+        return elements * tw_float_bytes(dtype);
+    return dtype == TW_FLOAT4_E2M1 ? elements >> 1 : elements;
+}
+
+TW_INLINE tw_pair tw_scaled_pair(tw_pair pair, float scale)
+{
+    return (tw_pair){{pair.at[0] * scale, pair.at[1] * scale}};
+}
+
+#if TW_LANES > 1
+/* Every 8-bit format fits in fp16, where a vector holds a whole pair and the hardware widens subnormals for free. */
+typedef uint16_t tw_halves __attribute__((vector_size(2 * TW_PAIR)));
+
+TW_INLINE tw_halves tw_load_signed_bytes(const uint8_t *from)
+{
+#if defined(TW_TARGET_AVX512)
+    return (tw_halves)_mm512_cvtepi8_epi16(_mm256_loadu_si256((const void *)from));
+#elif defined(TW_TARGET_AVX2)
+    return (tw_halves)_mm256_cvtepi8_epi16(_mm_loadu_si128((const void *)from));
+#else
+    return (tw_halves)vmovl_s8(vld1_s8((const int8_t *)from));
+#endif
+}
+
+TW_INLINE tw_pair tw_widen(tw_halves x)
+{
+#if defined(TW_TARGET_AVX512)
+    return (tw_pair){{_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)x)),
+                      _mm512_cvtph_ps(_mm512_extracti64x4_epi64((__m512i)x, 1))}};
+#elif defined(TW_TARGET_AVX2)
+    return (tw_pair){{_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)x)),
+                      _mm256_cvtph_ps(_mm256_extracti128_si256((__m256i)x, 1))}};
+#else
+    return (tw_pair){{vcvt_f32_f16(vget_low_f16((float16x8_t)x)), vcvt_high_f32_f16((float16x8_t)x)}};
+#endif
+}
+
+TW_INLINE tw_pair tw_e5m2_pair(const uint8_t *from) { return tw_widen(tw_load_signed_bytes(from) << 8); }
+
+TW_INLINE tw_pair tw_e4m3_pair(const uint8_t *from, uint32_t scale)
+{
+    enum { EXPONENT_GAP = 8 };
+    /* The sign lands in bits 15 and 14. Only NaN carries into bit 14, so it alone keeps that bit, and stays NaN. */
+    const tw_halves shifted = tw_load_signed_bytes(from) << 7;
+    const tw_pair small = tw_widen(shifted ^ ((shifted + 0x80) & 0x4000));
+    if (__builtin_expect(scale >= 255 - EXPONENT_GAP, 0))
+        return tw_scaled_pair(tw_scaled_pair(small, 1 << EXPONENT_GAP), tw_codes.e8m0[scale]);
+    return tw_scaled_pair(small, tw_codes.e8m0[(size_t)scale + EXPONENT_GAP]);
+}
+#else
+TW_INLINE tw_pair tw_e5m2_pair(const uint8_t *from)
+{
+    return (tw_pair){{tw_decode_e5m2(from[0]), tw_decode_e5m2(from[1])}};
+}
+
+TW_INLINE tw_pair tw_e4m3_pair(const uint8_t *from, uint32_t scale)
+{
+    return tw_scaled_pair((tw_pair){{tw_decode_e4m3(from[0]), tw_decode_e4m3(from[1])}}, tw_codes.e8m0[scale]);
+}
+#endif
+
+TW_INLINE tw_pair tw_hifloat8_pair(const uint8_t *from)
+{
+#if defined(TW_TARGET_AVX512)
+    const __m512i codes = (__m512i)tw_load_signed_bytes(from), *table = (const void *)tw_codes.hifloat8_halves;
+    const __m512i low = _mm512_permutex2var_epi16(table[0], codes, table[1]);
+    const __m512i high = _mm512_permutex2var_epi16(table[2], codes, table[3]);
+    const __m512i magnitude = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(codes, _mm512_set1_epi16(64)), low, high);
+    const __mmask32 is_nan = _mm512_cmpeq_epi16_mask(codes, _mm512_set1_epi16(-128));
+    return tw_widen((tw_halves)_mm512_mask_mov_epi16(magnitude, is_nan, codes) | ((tw_halves)codes & 0x8000));
+#else
+    return (tw_pair){{tw_gather(tw_codes.hifloat8, (tw_vi)tw_load_u8(from)),
+                      tw_gather(tw_codes.hifloat8, (tw_vi)tw_load_u8(from + TW_LANES))}};
+#endif
+}
+
+/* AVX-512 decodes E2M1 fastest as the even elements and then the odd ones, for a caller that asks for `any_order`. */
+#ifdef TW_TARGET_AVX512
+enum { TW_E2M1_SPLITS = true };
+#else
+enum { TW_E2M1_SPLITS = false };
+#endif
+
+TW_INLINE tw_pair tw_e2m1_pair(const uint8_t *from, uint32_t scale, __attribute__((unused)) bool any_order)
+{
+    __attribute__((unused)) const float *table = tw_codes.scaled_e2m1[scale];
+    tw_pair pair;
+    TW_UNROLL
+    for (int half = 0; half < 2; half++) {
+#if defined(TW_TARGET_AVX512)
+        /* The product puts a byte in one lane, and its high nibble in the next. */
+        const __m512i spread = _mm512_cvtepu8_epi64(_mm_loadl_epi64((const void *)(from + 8 * half)));
+        const __m512i codes = any_order ? (__m512i)(tw_load_u8(from) >> 4 * half)
+                                        : _mm512_mul_epu32(spread, _mm512_set1_epi64(1 + (1 << 28)));
+        pair.at[half] = _mm512_permutexvar_ps(codes, tw_load(table));
+#elif defined(TW_TARGET_AVX2)
+        /* Moving a code to the top puts its sign in place. Its other bits are cancelled in the table. */
+        uint32_t nibbles = 0;
+        memcpy(&nibbles, from + 4 * half, sizeof nibbles);
+        const tw_vu codes = tw_splat_u(nibbles) >> tw_lane_numbers() * 4;
+        const tw_vf marked = tw_from_bits(tw_bits(tw_load(table)) ^ tw_lane_numbers() << 28);
+        pair.at[half] = tw_from_bits(tw_bits(tw_lookup8(marked, codes)) ^ codes << 28);
+#elif defined(TW_TARGET_NEON)
+        uint32_t nibbles = 0;
+        memcpy(&nibbles, from, sizeof nibbles);
+        const uint8x8_t bytes = vcreate_u8(nibbles), codes = vzip1_u8(bytes & 15, bytes >> 4);
+        const uint8x8_t e5m2 = vqtbl1_u8(vld1q_u8(tw_codes.e2m1_as_e5m2), codes);
+        pair.at[half] = tw_widen((tw_halves)vshll_n_u8(e5m2, 8)).at[half] * tw_codes.e8m0[scale];
+#else
+        pair.at[half] = table[*from >> 4 * half & 15];
+#endif
+    }
+    return pair;
+}
+
+/* Pair `index` of a run. Only the MX formats read the scale, an E8M0 code. */
+TW_INLINE tw_pair tw_decode_pair(const uint8_t *run, int index, int32_t dtype, uint32_t scale, bool any_order)
+{
+    const uint8_t *from = run + tw_bytes_of(index * TW_PAIR, dtype);
+    switch (dtype) {
+    case TW_FLOAT4_E2M1:
+        return tw_e2m1_pair(from, scale, any_order);
+    case TW_FLOAT8_E4M3FN:
+        return tw_e4m3_pair(from, scale);
+    case TW_FLOAT8_E5M2:
+        return tw_e5m2_pair(from);
+    case TW_HIFLOAT8:
+        return tw_hifloat8_pair(from);
+    default:
+        return (tw_pair){{tw_load_as_float(from, 0, dtype), tw_load_as_float(from, TW_LANES, dtype)}};
+    }
+}
+
+/* Scalar code has too many pairs in a run to unroll them. */
+#if TW_LANES > 1
+#define TW_UNROLL_PAIRS TW_UNROLL
+#else
+#define TW_UNROLL_PAIRS _Pragma("GCC unroll 1")
+#endif
+
+/* The same run of several lines of a dense source, and their scales unless blocks cross lines. */
+typedef struct tw_runs {
+    const uint8_t *elements, *scales;
+    int64_t element_pitch, scale_pitch;
+} tw_runs;
+
+TW_INLINE const uint8_t *tw_scale_address(const tw_source *source, int64_t batch, int64_t row, int64_t column)
+{
+    return (const uint8_t *)source->scales.data + tw_matrix_offset(&source->scales, batch, row, column);
+}
+
+TW_INLINE tw_runs tw_runs_at(const tw_source *source, int64_t batch, int64_t line, int64_t position, int32_t dtype)
+{
+    const tw_matrices *elements = &source->elements;
+    return (tw_runs){
+        .elements =
+            (const uint8_t *)elements->data + tw_bytes_of(tw_matrix_offset(elements, batch, line, position), dtype),
+        .scales = source->blocks_cross_lines ? NULL : tw_scale_address(source, batch, line, position / TW_RUN),
+        .element_pitch = tw_bytes_of(elements->rows.stride, dtype),
+        .scale_pitch = source->scales.rows.stride,
+    };
+}

@@ -1,0 +1,106 @@
+/*
+ * The CPU kernels. Weights are never transposed: they are decoded in runs of 32 neighbours, and the axis that those
+ * lie along chooses the kernel.
+ *
+ *     stream          runs along k, few rows   decodes into registers and multiplies at once
+ *     row panels      runs along k             broadcasts decoded weights against activations packed along m
+ *     column panels   runs along n             broadcasts activations against decoded weights
+ */
+#pragma once
+
+#include "core/cpu.h"
+#include "ops/matmul/host/tiles.h"
+#include "ops/matmul/product.h"
+
+enum { TW_RUN = TW_PRODUCT_BLOCK, TW_UNIT_SCALE = 127 };
+
+/* A factor seen as lines of runs: the rows of these matrices are lines, and their columns are positions in one. */
+typedef struct tw_source {
+    tw_matrices elements, scales;
+    bool blocks_cross_lines; /* Element (line, position) has scale (line / 32, position), not (line, position / 32). */
+    bool is_dense;           /* A run is whole neighbouring bytes, and lines are evenly spaced. */
+} tw_source;
+
+typedef struct tw_range {
+    int64_t begin, count;
+} tw_range;
+
+/* The part of a range that starts `skipped` in and has at most `limit` indices. */
+TW_INLINE tw_range tw_subrange(tw_range range, int64_t skipped, int64_t limit)
+{
+    return (tw_range){range.begin + skipped, tw_min64(limit, range.count - skipped)};
+}
+
+typedef struct tw_patch {
+    const tw_source *source;
+    int64_t batch;
+    tw_range lines, positions; /* Positions start at a multiple of TW_RUN. */
+} tw_patch;
+
+/* Writes each line of a patch, in whole runs padded with zeros, `pitch` words after the one before. */
+typedef void tw_unpack(const tw_patch *patch, float *to, int64_t pitch);
+
+/* sums[row][lane] (+)= the sum over the depth of scalars[row][depth] * vectors[depth][lane] */
+typedef struct tw_register_tile {
+    const float *scalars; /* With a pitch of TW_STRIP_PITCH. */
+    const float *vectors;
+    float *sums;
+    int64_t vector_pitch, sum_pitch, depth;
+    int32_t rows, vector_count;
+    bool accumulates;
+} tw_register_tile;
+
+/* What panels hold, and how they are multiplied. A word has the size of a float. */
+typedef struct tw_arithmetic {
+    int64_t words_per_run;
+    tw_unpack *unpack_x, *unpack_w;
+    void (*multiply)(const tw_register_tile *tile);
+} tw_arithmetic;
+
+/* One task. */
+typedef struct tw_tile {
+    const tw_product *product;
+    const tw_source *x, *w;
+    const tw_arithmetic *arithmetic;
+    const tw_cpu_tiles *sizes;
+    int64_t batch;
+    tw_range rows, columns;
+    bool is_in_no_group;
+    float *strip, *panel, *sums, *column_scales, *biases; /* The worker's scratch memory. */
+} tw_tile;
+
+/* The pitch of sums that lie along n. */
+TW_INLINE int64_t tw_sum_pitch(const tw_cpu_tiles *sizes) { return sizes->n + 16; }
+
+typedef void tw_tile_kernel(const tw_tile *tile);
+TW_DECLARE_PER_ISA(tw_tile_kernel, tw_stream_tile);
+TW_DECLARE_PER_ISA(tw_tile_kernel, tw_row_panel_tile);
+TW_DECLARE_PER_ISA(tw_tile_kernel, tw_column_panel_tile);
+TW_DECLARE_PER_ISA(tw_tile_kernel, tw_zero_sum_tile);
+
+TW_DECLARE_PER_ISA(tw_unpack, tw_unpack_floats);
+TW_DECLARE_PER_ISA(const tw_arithmetic, tw_float_arithmetic);
+#ifdef __x86_64__
+extern const tw_arithmetic tw_integer_arithmetic_avx2, tw_integer_arithmetic_avx512, tw_integer_arithmetic_vnni;
+#endif
+
+/* Scales, offsets, rounds and stores the sums of part of a tile, once the tile's columns are prepared. */
+typedef void tw_finish(const tw_tile *tile, tw_range rows, tw_range columns, const float *sums, int64_t pitch);
+TW_DECLARE_PER_ISA(tw_tile_kernel, tw_prepare_columns);
+TW_DECLARE_PER_ISA(tw_finish, tw_finish_sums);
+
+/* Copies each line's run at `position` to whole bytes, TW_GATHER_PITCH apart and padded with zeros. */
+enum { TW_GATHER_PITCH = TW_RUN * sizeof(float) };
+void tw_gather_runs(const tw_patch *patch, int64_t position, uint8_t *to);
+
+/* Decoded values by code. They are ready once tw_fill_code_tables has returned. */
+typedef struct tw_code_tables {
+    _Alignas(64) float scaled_e2m1[256][16];
+    float e8m0[256], hifloat8[256];
+    uint16_t hifloat8_halves[128];
+    int8_t doubled_e2m1[16];
+    uint8_t e2m1_as_e5m2[16];
+} tw_code_tables;
+
+extern __attribute__((visibility("hidden"))) tw_code_tables tw_codes;
+void tw_fill_code_tables(void);

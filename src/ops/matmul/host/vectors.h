@@ -1,0 +1,82 @@
+/* The vector words that only products need. */
+#pragma once
+
+#include "ops/matmul/host/kernels.h"
+#include "simd/simd.h"
+
+enum { TW_RUN_VECTORS = TW_RUN / TW_LANES };
+
+/* A register tile is two vectors wide, and its sums fill three quarters of the registers. */
+enum { TW_PANEL_VECTORS = 2, TW_PANEL_WIDTH = TW_PANEL_VECTORS * TW_LANES };
+#if defined(TW_TARGET_AVX512) || defined(TW_TARGET_NEON)
+#define TW_PANEL_ROWS 12
+#else
+#define TW_PANEL_ROWS 6
+#endif
+
+/* Fused where that is the faster way. Plain C would call the C library for it. */
+TW_INLINE tw_vf tw_multiply_add(tw_vf a, tw_vf b, tw_vf c)
+{
+#if TW_LANES > 1
+    return tw_fma(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+TW_INLINE float tw_sum_of_lanes(tw_vf x)
+{
+#if defined(TW_TARGET_AVX512)
+    return _mm512_reduce_add_ps(x);
+#elif defined(TW_TARGET_AVX2)
+    __m128 sum = _mm256_castps256_ps128(x) + _mm256_extractf128_ps(x, 1);
+    sum += _mm_movehl_ps(sum, sum);
+    return sum[0] + sum[1];
+#elif defined(TW_TARGET_NEON)
+    return vaddvq_f32(x);
+#else
+    return x;
+#endif
+}
+
+/* Transposes TW_LANES by TW_LANES words. Each round of interleaving rotates the bits of a word's index by one. */
+TW_INLINE void tw_transpose(const float *from, int64_t from_pitch, float *to, int64_t to_pitch)
+{
+    tw_vf rows[TW_LANES], mixed[TW_LANES];
+    TW_UNROLL
+    for (int i = 0; i < TW_LANES; i++)
+        rows[i] = tw_load(from + i * from_pitch);
+    TW_UNROLL
+    for (int round = 0; round < __builtin_ctz(TW_LANES); round++) {
+        TW_UNROLL
+        for (int i = 0; i < TW_LANES / 2; i++)
+            tw_interleave(rows[i], rows[i + TW_LANES / 2], &mixed[2 * i], &mixed[2 * i + 1]);
+        TW_UNROLL
+        for (int i = 0; i < TW_LANES; i++)
+            rows[i] = mixed[i];
+    }
+    TW_UNROLL
+    for (int i = 0; i < TW_LANES; i++)
+        tw_store(to + i * to_pitch, rows[i]);
+}
+
+/* Asks for a line to be brought to L2. It may lie outside any buffer. */
+TW_INLINE void tw_prefetch(const void *base, int64_t offset)
+{
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
+}
+
+/* Ends a register tile. Summing each strip from zero keeps the error of a long sum small. */
+TW_INLINE void tw_add_to_sums(const tw_register_tile *tile, float *to, tw_vf sums[][TW_PANEL_VECTORS], int rows,
+                              int vectors)
+{
+    const int64_t pitch = tile->sum_pitch;
+    if (tile->accumulates) {
+        TW_UNROLL
+        for (int i = 0; i < rows * vectors; i++)
+            sums[i / vectors][i % vectors] += tw_load(to + i / vectors * pitch + i % vectors * TW_LANES);
+    }
+    TW_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        tw_store(to + i / vectors * pitch + i % vectors * TW_LANES, sums[i / vectors][i % vectors]);
+}
