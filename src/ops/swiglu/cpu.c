@@ -59,25 +59,42 @@ TW_INLINE void prefetch_pairs(void *const data[2], int64_t i, int32_t dtype, boo
         prefetch(data[!interleaved], interleaved ? 2 * i + TW_LANES : i, dtype);
 }
 
-/* At least one vector of pairs. The last vector overlaps the one before it, which no input can notice. */
+TW_INLINE tw_vf denominator_at(void *const data[2], int64_t i, int32_t dtype, bool interleaved,
+                               const tw_swiglu_coeffs *coeffs)
+{
+    tw_vf a, b;
+    load_pairs(data, i, dtype, interleaved, &a, &b);
+    return tw_swiglu_denominator(a, coeffs);
+}
+
+/*
+ * At least one vector of pairs. The last vector overlaps the one before it, which no input can notice. The exponential
+ * runs two vectors ahead and the division one, because the whole chain is too long for the CPU to overlap by itself.
+ */
 TW_INLINE void pass(const tw_swiglu_problem *problem, void *const streams[STREAMS], int64_t count, int32_t dtype,
                     bool interleaved, bool backward)
 {
     const tw_swiglu_coeffs coeffs = problem->coeffs;
     void *const data[STREAMS] = {streams[A], streams[B], streams[Y], streams[GRAD_A], streams[GRAD_B]};
+    const int64_t last = count - TW_LANES;
+    tw_vf sigmoid = 1.0f / denominator_at(data + A, 0, dtype, interleaved, &coeffs);
+    tw_vf denominator = denominator_at(data + A, tw_min64(TW_LANES, last), dtype, interleaved, &coeffs);
     for (int64_t next = 0; next < count; next += TW_LANES) {
-        const int64_t i = tw_min64(next, count - TW_LANES);
+        const int64_t i = tw_min64(next, last);
+        const tw_vf next_sigmoid = 1.0f / denominator;
+        denominator = denominator_at(data + A, tw_min64(next + TW_LANES + TW_LANES, last), dtype, interleaved, &coeffs);
+
         tw_vf a, b;
         prefetch_pairs(data + A, i, dtype, interleaved);
-        prefetch(data[Y], i, dtype);
         load_pairs(data + A, i, dtype, interleaved, &a, &b);
         if (backward) {
-            prefetch_pairs(data + GRAD_A, i, dtype, interleaved);
-            tw_swiglu_grad(a, b, tw_load_as_float(data[Y], i, dtype), &coeffs, &a, &b);
+            prefetch(data[Y], i, dtype);
+            tw_swiglu_grad(a, b, sigmoid, tw_load_as_float(data[Y], i, dtype), &coeffs, &a, &b);
             store_pairs(data + GRAD_A, i, dtype, interleaved, a, b);
         } else {
-            tw_store_from_float(data[Y], i, dtype, tw_swiglu(a, b, &coeffs));
+            tw_store_from_float(data[Y], i, dtype, tw_swiglu(a, b, sigmoid, &coeffs));
         }
+        sigmoid = next_sigmoid;
     }
 }
 

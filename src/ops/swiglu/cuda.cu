@@ -51,6 +51,11 @@ __device__ __forceinline__ auto &y_pack(const tw_swiglu_problem &problem, int64_
     return tw_float_pack_at<DTYPE, PAIRS>(problem.y.data, tw_element_offset(&problem.y, first));
 }
 
+__device__ __forceinline__ float sigmoid_of(float a, const tw_swiglu_problem &problem)
+{
+    return 1.0f / tw_swiglu_denominator(a, &problem.coeffs);
+}
+
 /* Pairs from `live` on are in rows past the groups. */
 template <int DTYPE, int PAIRS, bool INTERLEAVED>
 __device__ __forceinline__ void forward(const tw_swiglu_problem &problem, int64_t first, int live,
@@ -59,7 +64,7 @@ __device__ __forceinline__ void forward(const tw_swiglu_problem &problem, int64_
     float y[PAIRS];
     TW_UNROLL
     for (int i = 0; i < PAIRS; i++) {
-        const float value = tw_swiglu(x.get(i, 0), x.get(i, 1), &problem.coeffs);
+        const float value = tw_swiglu(x.get(i, 0), x.get(i, 1), sigmoid_of(x.get(i, 0), problem), &problem.coeffs);
         y[i] = i < live ? value : 0;
     }
     y_pack<DTYPE, PAIRS>(problem, first) = tw_narrow_pack<DTYPE>(y);
@@ -75,7 +80,8 @@ __device__ __forceinline__ void backward(const tw_swiglu_problem &problem, int64
     TW_UNROLL
     for (int i = 0; i < PAIRS; i++) {
         float da, db;
-        tw_swiglu_grad(x.get(i, 0), x.get(i, 1), tw_load_as_float(grad_y.at, i, DTYPE), &problem.coeffs, &da, &db);
+        tw_swiglu_grad(x.get(i, 0), x.get(i, 1), sigmoid_of(x.get(i, 0), problem),
+                       tw_load_as_float(grad_y.at, i, DTYPE), &problem.coeffs, &da, &db);
         grad_x[pack::part_of(0)][pack::place_of(i, 0)] = i < live ? da : 0;
         grad_x[pack::part_of(1)][pack::place_of(i, 1)] = i < live ? db : 0;
     }

@@ -23,34 +23,33 @@ TW_INLINE tw_vf tw_one_plus_exp(tw_vf t)
     return tw_fma(p, tw_from_bits(tw_bits(shifted) << 23), tw_splat(1));
 }
 
-/* What the forward and the backward pass both start from. */
-typedef struct tw_swiglu_terms {
-    tw_vf gate, sigmoid, linear;
-} tw_swiglu_terms;
+TW_INLINE tw_vf tw_swiglu_gate(tw_vf a, const tw_swiglu_coeffs *c) { return tw_at_most(a, tw_splat(c->gate_limit)); }
 
-TW_INLINE tw_swiglu_terms tw_swiglu_terms_of(tw_vf a, tw_vf b, const tw_swiglu_coeffs *c)
+TW_INLINE tw_vf tw_swiglu_linear(tw_vf b, const tw_swiglu_coeffs *c)
 {
-    tw_swiglu_terms terms;
-    terms.gate = tw_at_most(a, tw_splat(c->gate_limit));
-    terms.sigmoid = 1.0f / tw_one_plus_exp(terms.gate * -c->alpha);
-    terms.linear = tw_at_least(tw_at_most(b, tw_splat(c->linear_limit)), tw_splat(-c->linear_limit)) + c->bias;
-    return terms;
+    return tw_at_least(tw_at_most(b, tw_splat(c->linear_limit)), tw_splat(-c->linear_limit)) + c->bias;
 }
 
-TW_INLINE tw_vf tw_swiglu(tw_vf a, tw_vf b, const tw_swiglu_coeffs *c)
+/* The functions below take its reciprocal, the sigmoid, so that a kernel can start this long chain early. */
+TW_INLINE tw_vf tw_swiglu_denominator(tw_vf a, const tw_swiglu_coeffs *c)
 {
-    const tw_swiglu_terms t = tw_swiglu_terms_of(a, b, c);
-    return tw_at_most(t.gate * t.sigmoid, tw_splat(c->activation_limit)) * t.linear;
+    return tw_one_plus_exp(tw_swiglu_gate(a, c) * -c->alpha);
+}
+
+TW_INLINE tw_vf tw_swiglu(tw_vf a, tw_vf b, tw_vf sigmoid, const tw_swiglu_coeffs *c)
+{
+    return tw_at_most(tw_swiglu_gate(a, c) * sigmoid, tw_splat(c->activation_limit)) * tw_swiglu_linear(b, c);
 }
 
 /* The masks select, so that a clamped value has no gradient even if dy is not finite. */
-TW_INLINE void tw_swiglu_grad(tw_vf a, tw_vf b, tw_vf dy, const tw_swiglu_coeffs *c, tw_vf *da, tw_vf *db)
+TW_INLINE void tw_swiglu_grad(tw_vf a, tw_vf b, tw_vf sigmoid, tw_vf dy, const tw_swiglu_coeffs *c, tw_vf *da,
+                              tw_vf *db)
 {
-    const tw_swiglu_terms t = tw_swiglu_terms_of(a, b, c);
-    const tw_vf zero = tw_splat(0), slope = tw_fma((1.0f - t.sigmoid) * t.gate, tw_splat(c->alpha), tw_splat(1));
-    const tw_mask saturated = tw_gt(t.gate * t.sigmoid, tw_splat(c->activation_limit));
-    *da = tw_select(saturated, zero, slope * t.sigmoid * t.linear * dy);
+    const tw_vf gate = tw_swiglu_gate(a, c), zero = tw_splat(0);
+    const tw_vf slope = tw_fma((1.0f - sigmoid) * gate, tw_splat(c->alpha), tw_splat(1)) * sigmoid;
+    const tw_mask saturated = tw_gt(gate * sigmoid, tw_splat(c->activation_limit));
+    *da = tw_select(saturated, zero, slope * tw_swiglu_linear(b, c) * dy);
     *da = tw_select(tw_le(a, tw_splat(c->gate_limit)), *da, zero);
-    *db = tw_select(saturated, dy * c->activation_limit, dy * t.gate * t.sigmoid);
+    *db = tw_select(saturated, dy * c->activation_limit, dy * gate * sigmoid);
     *db = tw_select(tw_le(tw_abs(b), tw_splat(c->linear_limit)), *db, zero);
 }
