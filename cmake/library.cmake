@@ -55,7 +55,8 @@ if(TILEWRIGHT_EMULATE_CUDA)
     set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
     target_include_directories(tilewright_internal INTERFACE tests/cuda_emulator)
     add_objects(cuda "${cuda_sources};${emulator_sources}"
-        -O1 -fno-strict-aliasing -Wno-unknown-pragmas -Wno-missing-field-initializers)
+        -O1 -fsanitize=alignment -fsanitize-undefined-trap-on-error # A GPU faults on a misaligned access.
+        -fno-strict-aliasing -Wno-unknown-pragmas -Wno-missing-field-initializers)
     list(APPEND tilewright_dependencies stdc++)
 elseif(TILEWRIGHT_CUDA)
     add_objects(cuda "${cuda_sources}")

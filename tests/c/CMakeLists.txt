@@ -19,5 +19,12 @@ foreach(isa scalar avx2 avx512 neon)
     endif()
 endforeach()
 
+if(TILEWRIGHT_EMULATE_CUDA)
+    # Linked, so that the loader finds it in the process as it would find PyTorch's copy.
+    add_library(mock_cublaslt SHARED ../cuda_emulator/cublaslt/mock.cpp)
+    set_target_properties(mock_cublaslt PROPERTIES OUTPUT_NAME cublasLt SOVERSION 13 CXX_VISIBILITY_PRESET default)
+    target_link_libraries(tilewright_tests PRIVATE -Wl,--no-as-needed mock_cublaslt)
+endif()
+
 add_test(NAME guard_after COMMAND tilewright_tests)
 add_test(NAME guard_before COMMAND tilewright_tests --guard-before)

@@ -29,6 +29,7 @@ extern thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaStreamCaptureMode { cudaStreamCaptureModeRelaxed };
 using cudaStream_t = struct CUstream_st *;
 
 /* An H100, but with few multiprocessors, so that small tests make persistent grids loop. Each value is the answer. */
@@ -48,11 +49,16 @@ struct cudaLaunchConfig_t {
 namespace emulator
 {
 cudaError_t launch(const cudaLaunchConfig_t &config, const std::function<void()> &kernel);
+[[noreturn]] void fault(const char *message);
+bool is_in_dynamic_shared_memory(const void *address, size_t bytes);
 void wait_for_block();
 void wait_for_warp(unsigned mask);
 
 /* Every lane offers a value of up to 64 bytes, and receives all 32. */
 void exchange_bytes(unsigned mask, const void *mine, size_t bytes, void *all);
+
+/* Runs an instruction once for the whole warp, when every lane has brought its operands. */
+void cooperate(void *mine, void (*instruction)(void *const operands[32]));
 
 template <class T>
 struct lanes {
@@ -73,6 +79,7 @@ inline const char *cudaGetErrorString(cudaError_t) { return "invalid argument"; 
 inline cudaError_t cudaGetDeviceCount(int *count) { return *count = 1, cudaSuccess; }
 inline cudaError_t cudaGetDevice(int *device) { return *device = 0, cudaSuccess; }
 inline cudaError_t cudaSetDevice(int device) { return device == 0 ? cudaSuccess : cudaErrorInvalidValue; }
+inline cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode *) { return cudaSuccess; }
 inline cudaError_t cudaDeviceGetAttribute(int *value, cudaDeviceAttr which, int) { return *value = which, cudaSuccess; }
 
 template <class Kernel>

@@ -1,0 +1,25 @@
+/* Holds the loader's copy of cuBLASLt's interface to the real header, in builds that have it. */
+#include "ops/matmul/cuda/cublaslt_abi.h"
+
+#if defined(TEST_REAL_CUDA) && __has_include(<cublasLt.h>)
+#include <cublasLt.h>
+
+#define SAME(ours, theirs) _Static_assert((int)(ours) == (int)(theirs), #ours " differs from " #theirs)
+
+SAME(TW_LT_NOT_SUPPORTED, CUBLAS_STATUS_NOT_SUPPORTED);
+SAME(TW_LT_FLOAT32, CUDA_R_32F);
+SAME(TW_LT_BFLOAT16, CUDA_R_16BF);
+SAME(TW_LT_COMPUTE_IN_FLOAT32, CUBLAS_COMPUTE_32F);
+SAME(TW_LT_TRANSPOSE_A, CUBLASLT_MATMUL_DESC_TRANSA);
+SAME(TW_LT_EPILOGUE, CUBLASLT_MATMUL_DESC_EPILOGUE);
+SAME(TW_LT_BIAS, CUBLASLT_MATMUL_DESC_BIAS_POINTER);
+SAME(TW_LT_TRANSPOSED, CUBLAS_OP_T);
+SAME(TW_LT_ADD_BIAS, CUBLASLT_EPILOGUE_BIAS);
+SAME(TW_LT_MOST_WORKSPACE, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
+SAME(TW_LT_REDUCTIONS, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK);
+SAME(TW_LT_ALIGNMENT_OF_A, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES);
+SAME(TW_LT_ALIGNMENT_OF_D, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
+SAME(TW_LT_REDUCE_IN_COMPUTE_TYPE, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+SAME(sizeof(tw_lt_suggestion), sizeof(cublasLtMatmulHeuristicResult_t));
+SAME(offsetof(tw_lt_suggestion, status), offsetof(cublasLtMatmulHeuristicResult_t, state));
+#endif
