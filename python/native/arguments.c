@@ -80,13 +80,13 @@ static bool read_list(arguments *call, const bound_field *field, PyObject *items
                               call->list_length);
     }
     const bool of_integers = field->kind == FIELD_INTEGERS;
-    *array = PyMem_Malloc((size_t)length * (of_integers ? sizeof(int64_t) : sizeof(tw_tensor)));
+    *array = PyMem_Calloc((size_t)length, of_integers ? sizeof(int64_t) : sizeof(tw_tensor));
     if (!*array)
         return PyErr_NoMemory();
     for (Py_ssize_t i = 0; i < length; i++) {
         PyObject *item = PyTuple_GetItem(items, i);
-        if (!(of_integers ? read_integer(call, field, item, sizeof(int64_t), (int64_t *)*array + i)
-                          : read_operand(call, field, i, item, (tw_tensor *)*array + i)))
+        if (item != Py_None && !(of_integers ? read_integer(call, field, item, sizeof(int64_t), (int64_t *)*array + i)
+                                             : read_operand(call, field, i, item, (tw_tensor *)*array + i)))
             return false;
     }
     return true;

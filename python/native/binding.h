@@ -12,7 +12,7 @@
 
 #include <tilewright/core.h>
 
-/* A field that Python leaves out, or passes as None, is zero. */
+/* A field that Python leaves out is zero, and so is a field or an entry of a list that is None. */
 typedef enum field_kind {
     FIELD_TENSOR,  /* const tw_tensor *, from a tensor, or from (tensor, tw_dtype) to reinterpret its elements. */
     FIELD_OUTPUT,  /* The same, for one that the operator writes. */

@@ -1,5 +1,7 @@
 """The operators of CANN ops-nn, on PyTorch tensors. They are not differentiable."""
 
+from .adamw import apply_adam_w_quant as apply_adam_w_quant
+from .adamw import dynamic_map as dynamic_map
 from .lamb import lamb_apply_optimizer_assign as lamb_apply_optimizer_assign
 from .lamb import lamb_apply_weight_assign as lamb_apply_weight_assign
 from .lamb import lamb_next_m_v as lamb_next_m_v

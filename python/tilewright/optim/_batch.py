@@ -1,0 +1,66 @@
+"""The parameters that one C call updates."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from .. import _call
+from ._options import Group
+
+State = dict[str, Any]
+Fields = dict[str, object]
+
+
+def parameter_name(group: Group, group_number: int, place: int) -> str:
+    names = group.get("param_names")
+    return f"parameter {names[place]!r}" if names else f"parameter {place} of group {group_number}"
+
+
+@dataclass
+class Batch:
+    """Those of one group and device that have a gradient."""
+
+    group: Group
+    group_number: int
+    first_id: int
+    device: torch.device
+    params: list[torch.Tensor] = field(default_factory=list)
+    grads: list[torch.Tensor] = field(default_factory=list)
+    states: list[State] = field(default_factory=list)
+    ids: list[int] = field(default_factory=list)  # As state_dict numbers them.
+
+
+@dataclass
+class Call:
+    op: str
+    batch: Batch
+    fields: Fields
+    state_keys: Mapping[str, str]  # What each list of the C call is known as in an optimizer's state.
+
+    def check(self) -> None:
+        try:
+            _call.plan(self.op, **self.fields)
+        except (TypeError, ValueError) as error:
+            raise self._reworded(error) from None
+
+    def run(self) -> None:
+        try:
+            _call.run(self.op, **self.fields)
+        except (TypeError, ValueError) as error:
+            raise self._reworded(error) from None
+
+    def _reworded(self, error: Exception) -> Exception:
+        """Says "the gradient of parameter 'fc.weight'" where C said "grads[3]"."""
+        batch = self.batch
+        roles = {"params": "", "grads": "the gradient of "} | {
+            name: f"{key} of " for name, key in self.state_keys.items()
+        }
+
+        def reword(match: re.Match[str]) -> str:
+            place = batch.ids[int(match[2])] - batch.first_id
+            return roles.get(match[1], f"{match[1]} of ") + parameter_name(batch.group, batch.group_number, place)
+
+        return type(error)(re.sub(r"\b(\w+)\[(\d+)\]", reword, str(error)))
