@@ -7,7 +7,8 @@
  *
  * A 4-bit tensor must hold whole bytes: its last axis has an even extent and stride 1, and its other strides are even.
  *
- * The infer functions read only the inputs' dtypes and shapes and the attributes, and describe dense outputs.
+ * The infer functions read only the inputs' dtypes and shapes and the attributes, and describe dense outputs:
+ * y in outputs[0], and a quantization's mxscale in outputs[1].
  */
 #ifndef TILEWRIGHT_FORMATS_H
 #define TILEWRIGHT_FORMATS_H
@@ -24,7 +25,7 @@ typedef struct tw_decode_args {
     int32_t dst_type;   /**< y's dtype. If it is 0, run takes y's own, and infer gives float32. */
 } tw_decode_args;
 
-TW_API tw_status tw_decode_infer(const tw_decode_args *args, tw_tensor outputs[1]);
+TW_API tw_status tw_decode_infer(const tw_decode_args *args, tw_tensor *outputs);
 TW_API tw_status tw_decode_plan(const tw_exec *exec, const tw_decode_args *args, tw_plan *plan);
 TW_API tw_status tw_decode_run(const tw_exec *exec, const tw_decode_args *args);
 
@@ -43,7 +44,7 @@ typedef struct tw_encode_args {
     int32_t dst_type;   /**< y's dtype. If it is 0, run takes y's own; infer needs it. */
 } tw_encode_args;
 
-TW_API tw_status tw_encode_infer(const tw_encode_args *args, tw_tensor outputs[1]);
+TW_API tw_status tw_encode_infer(const tw_encode_args *args, tw_tensor *outputs);
 TW_API tw_status tw_encode_plan(const tw_exec *exec, const tw_encode_args *args, tw_plan *plan);
 TW_API tw_status tw_encode_run(const tw_exec *exec, const tw_encode_args *args);
 
@@ -82,7 +83,7 @@ typedef struct tw_dynamic_mx_quant_args {
     int32_t scale_alg;        /**< A tw_mx_scale_rule. */
 } tw_dynamic_mx_quant_args;
 
-TW_API tw_status tw_dynamic_mx_quant_infer(const tw_dynamic_mx_quant_args *args, tw_tensor outputs[2]);
+TW_API tw_status tw_dynamic_mx_quant_infer(const tw_dynamic_mx_quant_args *args, tw_tensor *outputs);
 TW_API tw_status tw_dynamic_mx_quant_plan(const tw_exec *exec, const tw_dynamic_mx_quant_args *args, tw_plan *plan);
 TW_API tw_status tw_dynamic_mx_quant_run(const tw_exec *exec, const tw_dynamic_mx_quant_args *args);
 
@@ -101,7 +102,7 @@ typedef struct tw_mx_dequant_args {
     int32_t dst_type;         /**< y's dtype. If it is 0, run takes y's own, and infer gives float32. */
 } tw_mx_dequant_args;
 
-TW_API tw_status tw_mx_dequant_infer(const tw_mx_dequant_args *args, tw_tensor outputs[1]);
+TW_API tw_status tw_mx_dequant_infer(const tw_mx_dequant_args *args, tw_tensor *outputs);
 TW_API tw_status tw_mx_dequant_plan(const tw_exec *exec, const tw_mx_dequant_args *args, tw_plan *plan);
 TW_API tw_status tw_mx_dequant_run(const tw_exec *exec, const tw_mx_dequant_args *args);
 
@@ -115,14 +116,14 @@ typedef struct tw_nz_pack_args {
     const tw_tensor *y; /**< Output, of x's dtype. */
 } tw_nz_pack_args;
 
-TW_API tw_status tw_nz_pack_infer(const tw_nz_pack_args *args, tw_tensor outputs[1]);
+TW_API tw_status tw_nz_pack_infer(const tw_nz_pack_args *args, tw_tensor *outputs);
 TW_API tw_status tw_nz_pack_plan(const tw_exec *exec, const tw_nz_pack_args *args, tw_plan *plan);
 TW_API tw_status tw_nz_pack_run(const tw_exec *exec, const tw_nz_pack_args *args);
 
 /**
  * Packs scales, as the HiFloat8 matmul reads them:
  *
- *     bits 31..13   the scale's sign, exponent and top 10 fraction bits. NaN stays NaN
+ *     bits 31..13   the scale's sign, exponent and top 10 fraction bits
  *     bits 45..37   the offset, rounded to nearest even and clamped to -256..255. NaN becomes 0
  *     bit 46        1
  */
@@ -134,7 +135,7 @@ typedef struct tw_trans_quant_param_args {
     int32_t round_mode;      /**< 0 truncates the scale; 1 rounds it to nearest even. */
 } tw_trans_quant_param_args;
 
-TW_API tw_status tw_trans_quant_param_infer(const tw_trans_quant_param_args *args, tw_tensor outputs[1]);
+TW_API tw_status tw_trans_quant_param_infer(const tw_trans_quant_param_args *args, tw_tensor *outputs);
 TW_API tw_status tw_trans_quant_param_plan(const tw_exec *exec, const tw_trans_quant_param_args *args, tw_plan *plan);
 TW_API tw_status tw_trans_quant_param_run(const tw_exec *exec, const tw_trans_quant_param_args *args);
 

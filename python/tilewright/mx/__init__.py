@@ -1,0 +1,5 @@
+"""Tensors in the OCP microscaling formats MXFP8 and MXFP4, and linear layers that multiply straight from them."""
+
+from ._tensor import MXTensor, quantize
+
+__all__ = ["MXTensor", "quantize"]
