@@ -27,10 +27,12 @@ struct dim3 {
 };
 extern thread_local dim3 threadIdx, blockIdx, blockDim, gridDim;
 
-enum cudaError_t { cudaSuccess, cudaErrorInvalidValue };
+enum cudaError_t { cudaSuccess, cudaErrorInvalidValue, cudaErrorMemoryAllocation };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeRelaxed };
 using cudaStream_t = struct CUstream_st *;
+
+#include "memory_and_streams.h"
 
 /* An H100, but with few multiprocessors, so that small tests make persistent grids loop. Each value is the answer. */
 enum cudaDeviceAttr {
