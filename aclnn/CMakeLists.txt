@@ -30,3 +30,15 @@ install(TARGETS tilewright_aclnn EXPORT tilewright-targets)
 install(DIRECTORY include/ DESTINATION ${header_directory})
 configure_file(tilewright-aclnn.pc.in tilewright-aclnn.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/tilewright-aclnn.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+add_executable(aclnn_overhead EXCLUDE_FROM_ALL bench/overhead.c)
+target_link_libraries(aclnn_overhead PRIVATE tilewright_aclnn tilewright)
+set_target_properties(aclnn_overhead PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+if(TILEWRIGHT_TESTS)
+    # tests/aclnn/run builds these against the installed library. This target only gives the linters their flags.
+    file(GLOB clients ${PROJECT_SOURCE_DIR}/tests/aclnn/c/*.c ${PROJECT_SOURCE_DIR}/examples/aclnn/*.c)
+    add_library(aclnn_clients OBJECT EXCLUDE_FROM_ALL ${clients})
+    target_include_directories(aclnn_clients PRIVATE ${PROJECT_SOURCE_DIR}/tests/c)
+    target_link_libraries(aclnn_clients PRIVATE tilewright_aclnn tilewright)
+endif()
