@@ -164,7 +164,6 @@ ACL_TEST(rmsprop_refuses_what_cann_does)
     CHECK_CODE(plan_rmsprop(rmsprop_operands(TW_BFLOAT16, false)), INVALID, "var has dtype bfloat16");
     CHECK_CODE(plan_rmsprop(with(all, 2, zeros(TW_FLOAT16, SHAPE(5, 3, 21)))), INVALID, "ms has dtype float16");
     CHECK_CODE(plan_rmsprop(with(all, 7, zeros(TW_FLOAT32, SHAPE(0)))), INVALID, "epsilon has shape [0]");
-    CHECK_CODE(plan_rmsprop(with(all, 12, zeros(TW_FLOAT32, SHAPE(15, 21)))), INVALID,
-               "momOut has shape [15, 21], but must have the shape of var");
+    CHECK_CODE(plan_rmsprop(with(all, 12, zeros(TW_FLOAT32, SHAPE(15, 21)))), INVALID, "momOut has shape [15, 21]");
     CHECK_CODE(plan_rmsprop(with(all, 9, all.acl[10])), INVALID, "overlaps");
 }
