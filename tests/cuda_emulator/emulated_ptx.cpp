@@ -96,7 +96,7 @@ void tw_mma(float (&sums)[4], const uint32_t (&a)[4], const uint32_t (&b)[2])
     emulator::cooperate(&mine, mma);
 }
 
-void tw_load_transposed(uint32_t (&words)[4], const void *row)
+void tw_load_transposed(uint32_t words[4], const void *row)
 {
     check_shared_chunk(row);
     ldmatrix_operands mine = {words, static_cast<const uint16_t *>(row)};

@@ -1,13 +1,12 @@
 /* The fused product: weights go from memory to the tensor cores still packed, and are decoded on the way. */
 #include "ops/matmul/cuda/finish.cuh"
-#include "ops/matmul/cuda/patch.cuh"
+#include "ops/matmul/cuda/pipeline.cuh"
 
 namespace
 {
 struct fused_slab {
     tw_product product;
-    tw_lines w;
-    tw_bf16_lines x; /* From the slab's first batch and row. */
+    tw_sources sources; /* x starts at the slab's first batch and row. */
     int planes, rows_per_tile;
     int64_t first_batch;
     tw_span rows;
@@ -24,70 +23,9 @@ __device__ __forceinline__ tw_row_range row_range(const fused_slab &slab, int64_
             tw_min64(slab.rows_per_tile, slab.rows.count - skipped)};
 }
 
-/* Elements are requested stages - 1 turns before they are multiplied, and scales one turn before. */
-template <class V>
-__device__ __forceinline__ void accumulate(const fused_slab &slab, tw_row_range rows, tw_span columns,
-                                           tw_patch<V> &patch)
-{
-    constexpr tw_tile TILE = V::tile();
-    constexpr int AHEAD = TILE.stages - 1;
-    const tw_matrices &w = slab.w.factor.elements;
-    uint16_t *table = (uint16_t *)(tw_shared_memory + TILE.stages * TILE.stage_bytes);
-    if (V::USES_TABLE)
-        table[threadIdx.x] = (uint16_t)(tw_bits(tw_decode_code(threadIdx.x, w.dtype)) >> 16);
-
-    const uint16_t *x = slab.x.data + (rows.batch - slab.first_batch) * slab.x.batch_stride +
-                        (rows.first - slab.rows.first) * slab.planes * slab.x.pitch;
-    tw_panel_copier x_copier = tw_activation_copier<V>(x, slab.x.pitch);
-    tw_panel_copier w_copier = tw_weight_copier<V>(w, rows.batch, columns.first);
-    tw_scale_copier<V> scale_copier(slab.w.factor.scales, rows.batch, columns);
-
-    /* The depths in this turn's stage and the following ones, and where those stages lie. */
-    int depths[TILE.stages] = {}, starts[TILE.stages];
-    TW_UNROLL
-    for (int i = 0; i < TILE.stages; i++)
-        starts[i] = i * TILE.stage_bytes;
-
-#pragma unroll 1
-    for (int64_t requested = 0; requested < slab.product.k + AHEAD * TILE.depth; requested += TILE.depth) {
-        tw_wait_for_copies<AHEAD - 1>();
-        __syncthreads();
-
-        depths[AHEAD] = (int)tw_min64(slab.product.k - requested, TILE.depth);
-        if (depths[AHEAD] > 0) {
-            unsigned char *stage = tw_shared_memory + starts[AHEAD];
-            const tw_span ahead = {requested, depths[AHEAD]};
-            const tw_span lines = V::ORDER == TW_ALONG_K ? columns : ahead;
-            const tw_span positions = V::ORDER == TW_ALONG_K ? ahead : columns;
-            if (slab.w.are_chunked)
-                w_copier.copy_next(TILE.w, stage + TILE.w_start, (int)lines.count,
-                                   ((int)positions.count * V::BITS + 7) >> 3);
-            else
-                tw_gather_weights<V>(stage + TILE.w_start, w, rows.batch, lines, positions);
-            x_copier.copy_next(TILE.x, stage, (int)rows.count * slab.planes, 2 * depths[AHEAD]);
-        }
-        tw_end_copy_group();
-
-        const bool copies_scales = !V::USES_TABLE && depths[1] > 0;
-        if (copies_scales)
-            scale_copier.load_next(depths[1]);
-        if (patch.first_depth() < depths[0] && patch.first_column() < (int)columns.count)
-            patch.multiply(tw_shared_memory + starts[0], table);
-        if (copies_scales)
-            scale_copier.store(tw_shared_memory + starts[1] + TILE.scales_start);
-
-        const int freed = starts[0];
-        TW_UNROLL
-        for (int i = 0; i < AHEAD; i++)
-            depths[i] = depths[i + 1], starts[i] = starts[i + 1];
-        starts[AHEAD] = freed;
-    }
-    __syncthreads();
-}
-
 /* A block for each tile. Neighbouring blocks share their rows of x. */
 template <class V>
-__global__ void __launch_bounds__(TW_TILE_THREADS, V::ROWS <= 16 ? 3 : 1)
+__global__ void __launch_bounds__(TW_TILE_THREADS, V::BLOCKS_AT_ONCE)
     multiply(const __grid_constant__ fused_slab slab, int64_t first_tile)
 {
     constexpr tw_tile TILE = V::tile();
@@ -98,8 +36,12 @@ __global__ void __launch_bounds__(TW_TILE_THREADS, V::ROWS <= 16 ? 3 : 1)
         return;
 
     tw_patch<V> patch;
-    if (rows.batch < slab.product.batches)
-        accumulate(slab, rows, columns, patch);
+    if (rows.batch < slab.product.batches) {
+        const tw_bf16_lines &x = slab.sources.x;
+        const int64_t x_offset =
+            (rows.batch - slab.first_batch) * x.batch_stride + (rows.first - slab.rows.first) * slab.planes * x.pitch;
+        tw_accumulate(slab.sources, x_offset, (int)rows.count * slab.planes, rows.batch, columns, patch);
+    }
     float *sums = (float *)tw_shared_memory;
     patch.store_sums(sums);
     __syncthreads();
@@ -136,23 +78,23 @@ tw_status multiply_slab(const tw_gpu_job &job, tw_span batches, tw_span rows)
 {
     const tw_product &product = job.product;
     const tw_gpu_plan &plan = job.plan;
-    fused_slab slab = {product,
-                       plan.w,
-                       {},
-                       plan.planes,
-                       plan.tile.rows / plan.planes,
-                       batches.first,
-                       rows,
-                       nullptr,
-                       tw_most_row_ranges(&product, &plan, rows.count),
-                       tw_ceil_div(product.n, plan.tile.columns)};
-    TW_TRY(tw_prepare_activations(job, batches, rows, &slab.x));
+    tw_bf16_lines x = {};
+    TW_TRY(tw_prepare_activations(job, batches, rows, &x));
+    tw_row_range *grouped_ranges = nullptr;
     if (tw_is_present(&product.group_sizes)) {
-        tw_row_range *ranges = (tw_row_range *)(job.workspace + plan.ranges_start);
-        TW_TRY(tw_divide_groups(job, rows, ranges));
-        slab.grouped_ranges = ranges;
-        slab.x.batch_stride = 0;
+        grouped_ranges = (tw_row_range *)(job.workspace + plan.ranges_start);
+        TW_TRY(tw_divide_groups(job, rows, grouped_ranges));
+        x.batch_stride = 0;
     }
+    const fused_slab slab = {product,
+                             tw_sources_of(job, x),
+                             plan.planes,
+                             plan.tile.rows / plan.planes,
+                             batches.first,
+                             rows,
+                             grouped_ranges,
+                             tw_most_row_ranges(&product, &plan, rows.count),
+                             tw_ceil_div(product.n, plan.tile.columns)};
 
     const int32_t dtype = product.w.elements.dtype;
     const auto kernel = dtype == TW_FLOAT4_E2M1     ? kernel_of_format<TW_FLOAT4_E2M1>(job)

@@ -36,7 +36,7 @@ static double likely_cycles(const tw_product *product, const tw_tile *tile, cons
     const double blocks =
         likely_row_ranges(product, tile->rows / planes_of(product)) * (double)tw_ceil_div(product->n, tile->columns);
     /* Each stage decodes the same number of weights. Starting and finishing cost about two stages. */
-    const double stage_cycles = 600 + 10 * tile->rows, stages = (double)product->k / tile->depth + 2;
+    const double stage_cycles = 620 + 10 * tile->rows, stages = (double)product->k / tile->depth + 2;
     return ceil(blocks / gpu->multiprocessors) * stages * stage_cycles;
 }
 

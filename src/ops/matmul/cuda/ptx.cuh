@@ -24,7 +24,7 @@ static __device__ __forceinline__ void tw_mma(float (&sums)[4], const uint32_t (
  * Reads four 8 x 8 matrices of 16-bit units from shared memory. Lane 8i + r names row r of matrix i.
  * Word i receives column g of rows 2t and 2t + 1 of matrix i.
  */
-static __device__ __forceinline__ void tw_load_transposed(uint32_t (&words)[4], const void *row)
+static __device__ __forceinline__ void tw_load_transposed(uint32_t words[4], const void *row)
 {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
