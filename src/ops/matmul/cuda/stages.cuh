@@ -17,8 +17,8 @@ struct tw_variant {
     static constexpr tw_weight_order ORDER = WEIGHT_ORDER;
     static constexpr int ROWS = TILE_ROWS, BITS = tw_bits_of<DTYPE>;
     static constexpr bool USES_TABLE = DTYPE == TW_HIFLOAT8;
-    /* On one multiprocessor, as far as its shared memory allows. This caps the registers. */
-    static constexpr int BLOCKS_AT_ONCE = ROWS == 128 ? 1 : ROWS <= 16 && BITS == 4 ? 3 : 2;
+    /* As many as an H100 multiprocessor has the shared memory and, without spills, the registers for. */
+    static constexpr int BLOCKS_AT_ONCE = ROWS > 16 ? 1 : BITS == 4 ? 3 : 2;
 
     static __host__ __device__ constexpr tw_tile tile() { return tw_tile_of(ROWS, BITS, ORDER == TW_ALONG_K); }
 };
