@@ -60,7 +60,7 @@ static __global__ void __launch_bounds__(TW_BROADCAST_THREADS) tw_flat_kernel(co
 /* Any layout. Each row of axis 0 has `team` neighbouring threads, which step along it together. */
 template <class Op, int32_t DTYPE>
 static __global__ void __launch_bounds__(TW_BROADCAST_THREADS)
-    tw_strided_kernel(const __grid_constant__ tw_layout layout, int64_t team, int64_t threads, bool coefficients_vary)
+    tw_strided_kernel(const __grid_constant__ tw_layout layout, int64_t team, int64_t threads, uint32_t varying)
 {
     const tw_roles roles = Op::roles();
     const uint32_t all = roles.streamed | roles.coefficients | roles.written;
@@ -80,10 +80,10 @@ static __global__ void __launch_bounds__(TW_BROADCAST_THREADS)
                 values[k] = tw_load_as_float(layout.data[k], offsets[k] + i * inner.strides[k], DTYPE);
             };
             tw_for_operands(roles.streamed, load);
-            if (i == first || coefficients_vary) {
+            if (i == first || (varying & roles.coefficients))
                 tw_for_operands(roles.coefficients, load);
+            if (i == first || (varying & roles.sources))
                 Op::evaluate(values, TW_PREPARE);
-            }
             Op::evaluate(values, TW_APPLY);
             tw_for_operands(roles.written, [&](int k) {
                 tw_store_from_float(layout.data[k], offsets[k] + i * inner.strides[k], DTYPE, values[k]);
@@ -110,10 +110,10 @@ static tw_status tw_launch_broadcast(const char *op, const tw_exec *exec, const 
     const int64_t team =
         tw_min64(extent, tw_round_up(tw_ceil_div(extent, tw_steps_per_thread(layout->count)), TW_WARP));
     const int64_t threads = layout->count / extent * team;
-    const bool coefficients_vary = layout->roles.coefficients & ~tw_operands_with_stride(layout, 0, 0);
+    const uint32_t varying = ~tw_operands_with_stride(layout, 0, 0);
     return tw_launch(op, exec, tw_strided_kernel<Op, DTYPE>,
                      {tw_ceil_div(threads, TW_BROADCAST_THREADS), TW_BROADCAST_THREADS}, *layout, team, threads,
-                     coefficients_vary);
+                     varying);
 }
 
 #define TW_DEFINE_CUDA_KERNELS(op)                                                                                     \

@@ -30,6 +30,7 @@ tw_status tw_broadcast_run(tw_elementwise_op op, const tw_exec *exec, const void
 #define TW_FIELD(role, name) TW_FIELD_OF_##role(name)
 #define TW_FIELD_OF_INPUT(name) {#name, offsetof(args, name)},
 #define TW_FIELD_OF_COEFFICIENT TW_FIELD_OF_INPUT
+#define TW_FIELD_OF_SOURCE TW_FIELD_OF_INPUT
 #define TW_FIELD_OF_UPDATED TW_FIELD_OF_INPUT
 #define TW_FIELD_OF_OUTPUT TW_FIELD_OF_INPUT
 #define TW_FIELD_OF_DERIVED(name)

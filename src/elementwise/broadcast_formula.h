@@ -1,16 +1,19 @@
 /*
- * How an element-wise operator describes itself to the broadcasting engine. It has
+ * How an element-wise operator describes itself to the broadcasting engine:
  *
- *     #define TW_OPERANDS_axpy(X) X(COEFFICIENT, a) X(INPUT, x) X(UPDATED, y)
- *     TW_DECLARE_FORMULA(axpy)
- *     TW_INLINE void tw_axpy_prepare(tw_axpy_values *x) { ...sets the DERIVED values from the coefficients... }
- *     TW_INLINE void tw_axpy_apply(tw_axpy_values *x) { x->y = x->a * x->x + x->y; }
+ *     #define TW_OPERANDS_decay(X) X(SOURCE, rate) X(UPDATED, y) X(DERIVED, kept)
+ *     TW_DECLARE_FORMULA(decay)
+ *     TW_INLINE void tw_decay_prepare(tw_decay_values *x) { x->kept = 1.0F - x->rate; }
+ *     TW_INLINE void tw_decay_apply(tw_decay_values *x) { x->y = x->y * x->kept; }
  *
- * where the names are fields of tw_axpy_args. Then op.c, cpu.c and cuda.cu are one line each: see
- * TW_DEFINE_OPERATOR, TW_DEFINE_CPU_KERNEL and TW_DEFINE_CUDA_KERNELS.
+ * The operands are the fields of tw_decay_args. Then op.c, cpu.c and cuda.cu are one line each: TW_DEFINE_OPERATOR,
+ * TW_DEFINE_CPU_KERNEL and TW_DEFINE_CUDA_KERNELS. The roles are:
  *
- * A COEFFICIENT broadcasts like any INPUT, but is expected to change rarely: it is loaded and prepared again only
- * where it may have changed. An UPDATED operand is read and written. DERIVED values are no operands, and come last.
+ *     INPUT, OUTPUT   read, written
+ *     UPDATED         both, in place
+ *     COEFFICIENT     an input that is usually a scalar. It broadcasts too, but is loaded only where it may change
+ *     SOURCE          a coefficient that prepare reads, so prepare runs again only where a source may change
+ *     DERIVED         no operand, but what prepare leaves for apply. These come last
  */
 #pragma once
 
@@ -46,7 +49,7 @@ typedef enum tw_phase { TW_PREPARE, TW_APPLY } tw_phase;
     TW_INLINE void tw_##op##_apply(tw_##op##_values *x);                                                               \
     TW_INLINE tw_roles tw_##op##_roles(void)                                                                           \
     {                                                                                                                  \
-        tw_roles roles = {0, 0, 0, 0};                                                                                 \
+        tw_roles roles = {0, 0, 0, 0, 0};                                                                              \
         TW_OPERANDS_##op(TW_NOTE_ROLE);                                                                                \
         return roles;                                                                                                  \
     }                                                                                                                  \

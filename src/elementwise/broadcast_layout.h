@@ -9,12 +9,19 @@ TW_BEGIN_C
 
 enum { TW_MAX_OPERANDS = 17 };
 
-typedef enum tw_role { TW_ROLE_INPUT, TW_ROLE_COEFFICIENT, TW_ROLE_UPDATED, TW_ROLE_OUTPUT, TW_ROLE_DERIVED } tw_role;
+typedef enum tw_role {
+    TW_ROLE_INPUT,
+    TW_ROLE_COEFFICIENT,
+    TW_ROLE_SOURCE,
+    TW_ROLE_UPDATED,
+    TW_ROLE_OUTPUT,
+    TW_ROLE_DERIVED,
+} tw_role;
 
-/* Sets of operands, a bit for each. What is read is either streamed or a coefficient. */
+/* Sets of operands, a bit for each. What is read is either streamed or a coefficient, as sources are. */
 typedef struct tw_roles {
     int32_t count;
-    uint32_t streamed, coefficients, written;
+    uint32_t streamed, coefficients, sources, written;
 } tw_roles;
 
 TW_INLINE bool tw_has(uint32_t set, int operand) { return set >> operand & 1; }
@@ -22,7 +29,8 @@ TW_INLINE bool tw_has(uint32_t set, int operand) { return set >> operand & 1; }
 TW_INLINE void tw_add_role(tw_roles *roles, tw_role role)
 {
     roles->streamed |= (uint32_t)(role == TW_ROLE_INPUT || role == TW_ROLE_UPDATED) << roles->count;
-    roles->coefficients |= (uint32_t)(role == TW_ROLE_COEFFICIENT) << roles->count;
+    roles->coefficients |= (uint32_t)(role == TW_ROLE_COEFFICIENT || role == TW_ROLE_SOURCE) << roles->count;
+    roles->sources |= (uint32_t)(role == TW_ROLE_SOURCE) << roles->count;
     roles->written |= (uint32_t)(role == TW_ROLE_UPDATED || role == TW_ROLE_OUTPUT) << roles->count;
     roles->count += role != TW_ROLE_DERIVED;
 }

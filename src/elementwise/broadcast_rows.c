@@ -4,11 +4,14 @@
 #include "elementwise/broadcast_copy.h"
 #include "elementwise/broadcast_tiling.h"
 #include "formats/floats.h"
+#include "simd/bypass.h"
 
 enum {
     VECTOR_BYTES = TW_ROW_MULTIPLE * sizeof(float),
     LONGEST_TASK = 1 << 18, /* In elements. Long tasks keep the prefetchers running, and short ones balance the load. */
     TASKS_PER_THREAD = 8,
+    ALIGNED_ROW = 2048,
+    UNCACHED_BYTES = 8 << 20, /* Of one output. */
 };
 
 typedef struct job {
@@ -17,6 +20,8 @@ typedef struct job {
     tw_tiling tiling;
     int32_t width;
     int64_t tiles_per_task;
+    int32_t leader; /* The output that long rows are aligned for. */
+    bool bypass_cache;
 } job;
 
 typedef struct tile {
@@ -31,7 +36,7 @@ typedef struct scratch {
     const char *repeated[TW_MAX_OPERANDS];       /* Where each constant came from. */
     char *buffers[TW_MAX_OPERANDS];              /* Each staged operand's part of the staging. */
     tile staged;                                 /* What the buffers hold. */
-    tw_row row;
+    tw_row row, row_of_vectors;
 } scratch;
 
 static void locate_tile(const job *work, int64_t index, tile *found)
@@ -101,35 +106,53 @@ static void point_at_row(const job *work, scratch *own, const tile *at, int64_t 
         } else if (!tw_has(tiling->constant, k)) {
             own->row.data[k] = start;
         } else if (own->repeated[k] != start) {
-            tw_repeat_element(own->vectors[k], start, work->width, VECTOR_BYTES);
+            tw_repeat_element(own->vectors[k], start, work->width, TW_LINE_BYTES);
             own->repeated[k] = start;
         }
     }
 }
 
-/* The tail goes through whole vectors of scratch, so that nothing past an operand's end is touched. */
-static void run_row(const job *work, scratch *own, int64_t length)
+static void advance(const job *work, tw_row *row, int64_t count)
+{
+    for (int k = 0; k < work->layout->roles.count; k++)
+        row->data[k] += count * work->width & row->masks[k];
+}
+
+/* Less than a vector goes through whole ones of scratch, so that nothing outside an operand is touched. */
+static void run_part_of_vector(const job *work, scratch *own, int64_t count)
 {
     const tw_roles roles = work->layout->roles;
-    tw_row *row = &own->row;
-    row->length = tw_round_down(length, TW_ROW_MULTIPLE);
-    work->kernel(row);
-    const int64_t done = row->length * work->width, bytes = length * work->width - done;
-    if (bytes == 0)
-        return;
+    const size_t bytes = (size_t)(count * work->width);
+    for (uint32_t set = (roles.streamed | roles.coefficients) & own->row.varying; set; set &= set - 1)
+        memcpy(own->vectors[__builtin_ctz(set)], own->row.data[__builtin_ctz(set)], bytes);
+    work->kernel(&own->row_of_vectors);
+    for (uint32_t set = roles.written; set; set &= set - 1)
+        memcpy(own->row.data[__builtin_ctz(set)], own->vectors[__builtin_ctz(set)], bytes);
+}
 
-    char *tails[TW_MAX_OPERANDS];
-    for (int k = 0; k < roles.count; k++) {
-        tails[k] = row->data[k] + (done & row->masks[k]);
-        row->data[k] = own->vectors[k];
-        if (tw_has((roles.streamed | roles.coefficients) & ~work->tiling.constant, k))
-            memcpy(own->vectors[k], tails[k], (size_t)bytes);
+static void run_elements(const job *work, scratch *own, int64_t count, bool bypass_cache)
+{
+    own->row.length = tw_round_down(count, TW_ROW_MULTIPLE);
+    own->row.bypass_cache = bypass_cache;
+    work->kernel(&own->row);
+    advance(work, &own->row, own->row.length);
+    if (count > own->row.length) {
+        run_part_of_vector(work, own, count - own->row.length);
+        advance(work, &own->row, count - own->row.length);
     }
-    row->length = TW_ROW_MULTIPLE;
-    work->kernel(row);
-    for (int k = 0; k < roles.count; k++)
-        if (tw_has(roles.written, k))
-            memcpy(tails[k], own->vectors[k], (size_t)bytes);
+}
+
+/* A long row is run up to the start of an output's cache line first, which usually aligns the other operands too. */
+static void run_row(const job *work, scratch *own, int64_t length)
+{
+    if (length < ALIGNED_ROW) {
+        run_elements(work, own, length, false);
+        return;
+    }
+    const int64_t head = (int64_t)(-(uintptr_t)own->row.data[work->leader] % TW_LINE_BYTES) / work->width;
+    if (head > 0)
+        run_elements(work, own, head, false);
+    run_elements(work, own, length - head, work->bypass_cache);
 }
 
 static void start_scratch(const job *work, scratch *own)
@@ -137,7 +160,8 @@ static void start_scratch(const job *work, scratch *own)
     const tw_tiling *tiling = &work->tiling;
     memset(own->vectors, 0, sizeof *own - offsetof(scratch, vectors));
     own->row.dtype = work->layout->dtype;
-    own->row.coefficients_vary = work->layout->roles.coefficients & ~tiling->constant;
+    own->row.varying = ((1U << work->layout->roles.count) - 1) & ~tiling->constant;
+    own->row.length = TW_ROW_MULTIPLE;
     char *unused = own->staging;
     for (int k = 0; k < work->layout->roles.count; k++) {
         own->row.data[k] = own->vectors[k];
@@ -146,6 +170,7 @@ static void start_scratch(const job *work, scratch *own)
         if (tw_has(tiling->staged, k))
             unused += tiling->steps[tiling->split + 1] * tiling->pitch * work->width;
     }
+    own->row_of_vectors = own->row;
 }
 
 static void run_task(void *context, int64_t task, int32_t worker)
@@ -165,12 +190,28 @@ static void run_task(void *context, int64_t task, int32_t worker)
         }
         store_outputs(work, &own, &at);
     }
+    if (work->bypass_cache)
+        tw_finish_bypassing();
+}
+
+/* Bypassing pays where the operands outgrow the caches anyway, and the output's lines are not read as an input. */
+static bool should_bypass_cache(const job *work)
+{
+    const tw_layout *layout = work->layout;
+    const tw_roles roles = layout->roles;
+    for (int k = 0; k < roles.count; k++)
+        if (k != work->leader && layout->data[k] == layout->data[work->leader])
+            return false;
+    return (tw_first_output(roles) & ~work->tiling.staged) && layout->count * work->width >= UNCACHED_BYTES;
 }
 
 void tw_run_rows(const tw_layout *layout, tw_row_kernel *kernel, int32_t threads)
 {
     job work = {.layout = layout, .kernel = kernel, .width = (int32_t)tw_float_bytes(layout->dtype)};
     tw_choose_tiling(&work.tiling, layout);
+    const uint32_t first_output = tw_first_output(layout->roles);
+    work.leader = __builtin_ctz(first_output ? first_output : layout->roles.written);
+    work.bypass_cache = should_bypass_cache(&work);
     const int64_t for_balance = tw_max64((int64_t)threads * TASKS_PER_THREAD, layout->count / LONGEST_TASK);
     const int64_t tasks = tw_min64(for_balance, tw_ceil_div(layout->count, TW_TILE_ELEMENTS));
     work.tiles_per_task = tw_ceil_div(work.tiling.tiles, tasks);

@@ -6,7 +6,6 @@
 enum {
     LONG_ROW = 256, /* From here on, a call of the kernel costs less than staging more axes into the row. */
     SHORT_ROW = 64,
-    LINE_BYTES = 64,
 };
 
 static void classify_operands(tw_tiling *tiling, int32_t operands)
@@ -48,7 +47,7 @@ static int64_t even_piece(int64_t extent, int64_t limit)
 /* Shrinks the tile until its staged operands fit. The band goes below `wanted_band` only once the rows are short. */
 static void size_tile(tw_tiling *tiling, int64_t line, int64_t wanted_band)
 {
-    const int64_t room = TW_STAGING_BYTES / LINE_BYTES * line, staged = __builtin_popcount(tiling->staged);
+    const int64_t room = TW_STAGING_BYTES / TW_LINE_BYTES * line, staged = __builtin_popcount(tiling->staged);
     const int64_t extent = tiling->axes[tiling->split].extent;
     int64_t piece = even_piece(extent, TW_TILE_ELEMENTS / tiling->inner);
     int64_t band = tw_max64(wanted_band, TW_TILE_ELEMENTS / (piece * tiling->inner));
@@ -73,7 +72,7 @@ static void size_tile(tw_tiling *tiling, int64_t line, int64_t wanted_band)
 
 void tw_choose_tiling(tw_tiling *tiling, const tw_layout *layout)
 {
-    const int64_t line = LINE_BYTES / tw_float_bytes(layout->dtype);
+    const int64_t line = TW_LINE_BYTES / tw_float_bytes(layout->dtype);
     *tiling = (tw_tiling){.rank = layout->rank, .inner = 1, .tiles = 1};
     memcpy(tiling->axes, layout->axes, (size_t)layout->rank * sizeof(tw_axis));
     while (tiling->split + 1 < tiling->rank && tiling->inner * tiling->axes[tiling->split].extent < LONG_ROW)

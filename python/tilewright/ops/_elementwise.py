@@ -6,10 +6,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from .. import _call
+from .._memory import new_output, new_output_like
 
 
 def _new_outputs(op: str, inputs: Mapping[str, Tensor], count: int) -> list[Tensor]:
@@ -17,8 +17,8 @@ def _new_outputs(op: str, inputs: Mapping[str, Tensor], count: int) -> list[Tens
     shape = _call.infer(op, **inputs)[0].shape
     for tensor in inputs.values():
         if tensor.shape == shape:
-            return [torch.empty_like(tensor) for _ in range(count)]
-    return [tensor.new_empty(shape) for _ in range(count)]
+            return [new_output_like(tensor) for _ in range(count)]
+    return [new_output(shape, tensor.dtype, tensor.device) for _ in range(count)]
 
 
 def run_with_outputs(op: str, arguments: Mapping[str, Any], names: Sequence[str]) -> tuple[Tensor, ...]:

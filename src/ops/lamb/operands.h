@@ -6,12 +6,12 @@
 // clang-format off
 #define TW_OPERANDS_lamb_apply_optimizer_assign(X)                                                                     \
     X(INPUT, grad) X(UPDATED, v) X(UPDATED, m) X(INPUT, param)                                                         \
-    X(COEFFICIENT, beta1) X(COEFFICIENT, one_minus_beta1) X(COEFFICIENT, beta2) X(COEFFICIENT, one_minus_beta2)        \
-    X(COEFFICIENT, eps) X(COEFFICIENT, step) X(COEFFICIENT, use_decay) X(COEFFICIENT, weight_decay)                    \
+    X(SOURCE, beta1) X(COEFFICIENT, one_minus_beta1) X(SOURCE, beta2) X(COEFFICIENT, one_minus_beta2)                  \
+    X(COEFFICIENT, eps) X(SOURCE, step) X(COEFFICIENT, use_decay) X(COEFFICIENT, weight_decay)                         \
     X(OUTPUT, update) X(DERIVED, correction1) X(DERIVED, correction2)
 
 #define TW_OPERANDS_lamb_apply_weight_assign(X)                                                                        \
-    X(COEFFICIENT, param_norm) X(COEFFICIENT, update_norm) X(COEFFICIENT, lr) X(INPUT, update) X(UPDATED, param)       \
+    X(SOURCE, param_norm) X(SOURCE, update_norm) X(COEFFICIENT, lr) X(INPUT, update) X(UPDATED, param)                 \
     X(DERIVED, ratio)
 
 #define TW_OPERANDS_lamb_next_m_v(X)                                                                                   \
@@ -28,13 +28,13 @@
     X(COEFFICIENT, inverse_correction2) X(COEFFICIENT, eps) X(OUTPUT, v_out) X(OUTPUT, denominator)
 
 #define TW_OPERANDS_lamb_update_with_lr(X)                                                                             \
-    X(COEFFICIENT, gate) X(COEFFICIENT, param_norm) X(COEFFICIENT, update_norm) X(COEFFICIENT, lr)                     \
-    X(INPUT, update) X(INPUT, param) X(COEFFICIENT, threshold) X(COEFFICIENT, fallback) X(COEFFICIENT, max_ratio)      \
+    X(SOURCE, gate) X(SOURCE, param_norm) X(SOURCE, update_norm) X(SOURCE, lr)                                         \
+    X(INPUT, update) X(INPUT, param) X(SOURCE, threshold) X(SOURCE, fallback) X(SOURCE, max_ratio)                     \
     X(OUTPUT, param_out) X(DERIVED, rate)
 
 #define TW_OPERANDS_lamb_update_with_lr_v2(X)                                                                          \
-    X(COEFFICIENT, param_norm) X(COEFFICIENT, update_norm) X(COEFFICIENT, lr) X(INPUT, update) X(INPUT, param)         \
-    X(COEFFICIENT, threshold) X(COEFFICIENT, fallback) X(OUTPUT, param_out) X(DERIVED, rate)
+    X(SOURCE, param_norm) X(SOURCE, update_norm) X(SOURCE, lr) X(INPUT, update) X(INPUT, param)                        \
+    X(SOURCE, threshold) X(SOURCE, fallback) X(OUTPUT, param_out) X(DERIVED, rate)
 // clang-format on
 
 TW_DECLARE_FORMULA(lamb_apply_optimizer_assign)

@@ -7,7 +7,7 @@
 // clang-format off
 #define TW_OPERANDS_rmsprop(X)                                                                                         \
     X(INPUT, param) X(INPUT, mean) X(INPUT, square) X(INPUT, velocity)                                                 \
-    X(COEFFICIENT, lr) X(COEFFICIENT, rho) X(COEFFICIENT, momentum) X(COEFFICIENT, eps) X(INPUT, grad)                 \
+    X(COEFFICIENT, lr) X(SOURCE, rho) X(COEFFICIENT, momentum) X(COEFFICIENT, eps) X(INPUT, grad)                      \
     X(OUTPUT, param_out) X(OUTPUT, mean_out) X(OUTPUT, square_out) X(OUTPUT, velocity_out) X(DERIVED, rest)
 // clang-format on
 TW_DECLARE_FORMULA(rmsprop)
