@@ -47,5 +47,6 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${TILEWRIGHT_TESTS})
 
 if(TILEWRIGHT_SANITIZE)
     add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-g;-fsanitize=${TILEWRIGHT_SANITIZE};-fno-sanitize-recover=all>")
+    add_compile_definitions(TW_SANITIZED)
     add_link_options(-fsanitize=${TILEWRIGHT_SANITIZE})
 endif()

@@ -3,6 +3,8 @@
 
 #ifdef __CUDACC__
 #define TW_INLINE static __host__ __device__ __forceinline__
+#elif defined(TW_SANITIZED) /* With a check on every access, forced inlining and unrolling take minutes to compile. */
+#define TW_INLINE static inline
 #else
 #define TW_INLINE static inline __attribute__((always_inline))
 #endif
@@ -13,6 +15,9 @@
 #define TW_UNROLL _Pragma("unroll")
 #elif defined(__CUDACC__)
 #define TW_TABLE static __attribute__((unused)) const
+#define TW_UNROLL
+#elif defined(TW_SANITIZED)
+#define TW_TABLE static const
 #define TW_UNROLL
 #elif defined(__clang__)
 #define TW_TABLE static const
