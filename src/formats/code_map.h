@@ -31,18 +31,18 @@ TW_INLINE tw_lines tw_load_lines(const tw_line_values *values)
 #define TW_HALF_CELL(n, top) (float)(0.45 * (top) / (n))
 #define TW_VALUE_AT_0(n, top) (float)((top) * (0.45 / (n)-0.8))
 
-/* The signed map's first decade has one cell, so its line can pass through 0 too. The last line is never chosen. */
-TW_TABLE tw_line_values tw_signed_decoder = {{5.5e-7F / 2, TW_DECADES(TW_HALF_CELL, 1), 0},
+/* The signed map's first decade has one cell, so its line can pass through 0 too. The last line gives the value 1. */
+TW_TABLE tw_line_values tw_signed_decoder = {{5.5e-7F / 2, TW_DECADES(TW_HALF_CELL, 1), 1.0F / 256},
                                              {0, TW_DECADES(TW_VALUE_AT_0, 1), 0}};
 
-/* Level 1 is the code 0, and chooses the last line. */
-TW_TABLE tw_line_values tw_unsigned_decoder = {{TW_CELL(2, 1e-6), TW_DECADES(TW_CELL, 2), 0},
-                                               {TW_VALUE_AT_0(2, 1e-6), TW_DECADES(TW_VALUE_AT_0, 2), 0}};
+/* Levels 1 and 256, which are the values 0 and 1, both choose the last line. */
+TW_TABLE tw_line_values tw_unsigned_decoder = {{TW_CELL(2, 1e-6), TW_DECADES(TW_CELL, 2), 1.0F / 255},
+                                               {TW_VALUE_AT_0(2, 1e-6), TW_DECADES(TW_VALUE_AT_0, 2), -1.0F / 255}};
 
-/* These are within 2e-6 of the map's values. A float's exponent gives the decade, and half a cell more gives 1. */
+/* These are within 2e-6 of the map's values. A float's exponent gives the decade. */
 TW_INLINE tw_vf tw_decode_signed(tw_lines decoder, tw_vu code)
 {
-    const tw_vf twice_level = tw_lesser(tw_fma(tw_to_float((tw_vi)code), tw_splat(2), tw_splat(-254)), tw_splat(255));
+    const tw_vf twice_level = tw_fma(tw_to_float((tw_vi)code), tw_splat(2), tw_splat(-254));
     const tw_vu decade = tw_bits(twice_level) >> 23;
     return tw_fma(tw_lookup8(decoder.slopes, decade), twice_level,
                   tw_times_sign(tw_lookup8(decoder.offsets, decade), twice_level));
@@ -50,7 +50,7 @@ TW_INLINE tw_vf tw_decode_signed(tw_lines decoder, tw_vu code)
 
 TW_INLINE tw_vf tw_decode_unsigned(tw_lines decoder, tw_vu code)
 {
-    const tw_vf level = tw_lesser(tw_to_float((tw_vi)code) + 1.0F, tw_splat(255.5F));
+    const tw_vf level = tw_to_float((tw_vi)code) + 1.0F;
     const tw_vu decade = tw_bits(level) >> 23;
     return tw_fma(tw_lookup8(decoder.slopes, decade), level, tw_lookup8(decoder.offsets, decade));
 }

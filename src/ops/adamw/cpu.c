@@ -2,6 +2,7 @@
 #include "optim/run.h"
 
 typedef struct chunk_state {
+_Alignas(64) float dither_m[TW_BLOCK], dither_v[TW_BLOCK];
     const tw_adamw_job *job;
     tw_adamw_coefficients coefficients;
 } chunk_state;
@@ -58,8 +59,8 @@ TW_INLINE void advance_moments(const chunk_state *state, const tw_run *run, open
         tw_store(block->m + i, now.m);
         tw_store(block->v + i, now.v);
         tw_store(block->denominator + i, denominator);
-        largest_m = tw_max_u(largest_m, tw_size_bits(now.m));
-        largest_v = tw_max_u(largest_v, tw_size_bits(now.v));
+        largest_m = tw_max_u(largest_m, tw_size_of_m(now.m));
+        largest_v = tw_max_u(largest_v, tw_size_of_v(rule, now.v));
     }
     const tw_scales absmax =
         tw_adamw_scales(rule, tw_largest_lane_u(largest_m), tw_largest_lane_u(largest_v), &block->normalizers);
@@ -91,9 +92,9 @@ TW_INLINE void finish_block(const chunk_state *state, const tw_run *run, const o
             const tw_vf param =
                 tw_adamw_param(rule, &c, tw_load_as_float(params, i, dtype), m, tw_load(block->denominator + i));
             tw_store_param(&c.step, params, i, dtype, param, spread);
-            new_m[part] = tw_adamw_code_m(rule, &encoder, m, normalizers.m, spread + c.step.dither_m);
+            new_m[part] = tw_adamw_code_m(rule, &encoder, m, normalizers.m, tw_load(state->dither_m + i));
             new_v[part] =
-                tw_adamw_code_v(rule, &encoder, tw_load(block->v + i), normalizers.v, spread + c.step.dither_v);
+                tw_adamw_code_v(rule, &encoder, tw_load(block->v + i), normalizers.v, tw_load(state->dither_v + i));
         }
         tw_store4_u8(codes_m + group, new_m);
         tw_store4_u8(codes_v + group, new_v);
@@ -131,6 +132,13 @@ void TW_PER_ISA(tw_adamw_chunk)(const void *context, const tw_chunk *chunk)
     if (step.is_skipped)
         return;
     const bool is_coded = chunk->list->operands[TW_ADAMW_M][chunk->entry].dtype == TW_UINT8;
-    tw_for_each_run(chunk, kernels[is_coded][job->options.rule][tw_param_dtype(chunk)],
-                    &(chunk_state){job, tw_adamw_prepare(&job->options, step)});
+    chunk_state state;
+    state.job = job;
+    state.coefficients = tw_adamw_prepare(&job->options, step);
+    for (uint32_t place = 0; is_coded && place < TW_BLOCK; place += TW_LANES) {
+        const tw_moments dither = tw_adamw_dither(&step, place);
+        tw_store(state.dither_m + place, dither.m);
+        tw_store(state.dither_v + place, dither.v);
+    }
+    tw_for_each_run(chunk, kernels[is_coded][job->options.rule][tw_param_dtype(chunk)], &state);
 }

@@ -43,8 +43,8 @@ __device__ __forceinline__ void update_coded(const tw_lane_view &view, const tw_
         const tw_moments old = {encoder.map_m[codes_m.at[i]], encoder.map_v[codes_v.at[i]]};
         now[i] = tw_adamw_moments(RULE, true, &c, old, old_absmax, grad[i], &denominator);
         param.set(c.step, view, i, tw_adamw_param(RULE, &c, param[i], now[i].m, denominator));
-        largest_m = tw_max_u(largest_m, tw_size_bits(now[i].m));
-        largest_v = tw_max_u(largest_v, tw_size_bits(now[i].v));
+        largest_m = tw_max_u(largest_m, tw_size_of_m(now[i].m));
+        largest_v = tw_max_u(largest_v, tw_size_of_v(RULE, now[i].v));
     }
     tw_scales normalizers;
     const tw_scales absmax = tw_adamw_scales(RULE, __reduce_max_sync(TW_WHOLE_WARP, largest_m),
@@ -55,9 +55,9 @@ __device__ __forceinline__ void update_coded(const tw_lane_view &view, const tw_
         tw_vi new_m[4], new_v[4];
         TW_UNROLL
         for (int i = 0; i < 4; i++) {
-            const uint32_t spread = tw_spread(view.index(half + i));
-            new_m[i] = tw_adamw_code_m(RULE, &encoder, now[half + i].m, normalizers.m, spread + c.step.dither_m);
-            new_v[i] = tw_adamw_code_v(RULE, &encoder, now[half + i].v, normalizers.v, spread + c.step.dither_v);
+            const tw_moments dither = tw_adamw_dither(&c.step, (uint32_t)view.position(half + i));
+            new_m[i] = tw_adamw_code_m(RULE, &encoder, now[half + i].m, normalizers.m, dither.m);
+            new_v[i] = tw_adamw_code_v(RULE, &encoder, now[half + i].v, normalizers.v, dither.v);
         }
         tw_store4_u8(codes_m.at + half, new_m);
         tw_store4_u8(codes_v.at + half, new_v);

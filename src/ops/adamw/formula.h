@@ -70,8 +70,9 @@ TW_INLINE tw_vf tw_adamw_param(int32_t rule, const tw_adamw_coefficients *c, tw_
     return tw_fma(m / denominator, tw_splat(c->step_size), param * c->decay);
 }
 
-/* Sizes order as their bits do, and NaN comes last. */
-TW_INLINE tw_vu tw_size_bits(tw_vf x) { return tw_bits(tw_abs(x)); }
+/* Sizes order as their bits do, and NaN comes last. The stable rule's v is never negative. */
+TW_INLINE tw_vu tw_size_of_m(tw_vf m) { return tw_bits(tw_abs(m)); }
+TW_INLINE tw_vu tw_size_of_v(int32_t rule, tw_vf v) { return rule == TW_ADAMW_CANN ? tw_size_of_m(v) : tw_bits(v); }
 
 /* The absmax to store for a block's largest size, and what the encoder then multiplies or divides by. */
 TW_INLINE float tw_adamw_absmax(int32_t rule, uint32_t largest_bits, float last_cell, float *normalizer)
@@ -113,27 +114,32 @@ TW_INLINE tw_vi tw_exact_code(tw_lines lines, const float *map, bool is_dynamic,
                            x, is_signed);
 }
 
-/* The dither is in [-0.5, 0.5] and ties go to even, so 0 stays 0. */
-TW_INLINE tw_vi tw_round_randomly(tw_vf position, tw_vu random)
+/*
+ * What the stable rule adds to a code's position before rounding it, for the lanes from this place in a block on.
+ * It is strictly within half a code, so 0 stays 0, and m's includes the code of 0. A parameter's blocks all share it.
+ */
+TW_INLINE tw_moments tw_adamw_dither(const tw_step *step, uint32_t place)
 {
-    return tw_to_int(tw_fma(tw_to_float((tw_vi)random), tw_splat(0x1p-32F), position));
+    const tw_vu spread = tw_spread(place);
+    const tw_moments dither = {
+        tw_fma(tw_to_float((tw_vi)((spread + step->dither_m) >> 17)), tw_splat(0x1p-15F), tw_splat(126.5F + 0x1p-16F)),
+        tw_fma(tw_to_float((tw_vi)((spread + step->dither_v) >> 17)), tw_splat(0x1p-15F), tw_splat(-0.5F + 0x1p-16F))};
+    return dither;
 }
 
 /* Codes saturate when they are stored. */
-TW_INLINE tw_vi tw_adamw_code_m(int32_t rule, const tw_adamw_encoder *encoder, tw_vf m, float normalizer, tw_vu random)
+TW_INLINE tw_vi tw_adamw_code_m(int32_t rule, const tw_adamw_encoder *encoder, tw_vf m, float normalizer, tw_vf dither)
 {
     if (rule == TW_ADAMW_CANN)
         return tw_exact_code(encoder->lines_m, encoder->map_m, encoder->maps_are_dynamic, true, m / normalizer);
-    return tw_round_randomly(tw_times_sign(tw_code_position(encoder->lines_m, tw_abs(m), tw_splat(normalizer)), m),
-                             random) +
-           127;
+    return tw_to_int(tw_times_sign(tw_code_position(encoder->lines_m, tw_abs(m), tw_splat(normalizer)), m) + dither);
 }
 
-TW_INLINE tw_vi tw_adamw_code_v(int32_t rule, const tw_adamw_encoder *encoder, tw_vf v, float normalizer, tw_vu random)
+TW_INLINE tw_vi tw_adamw_code_v(int32_t rule, const tw_adamw_encoder *encoder, tw_vf v, float normalizer, tw_vf dither)
 {
     if (rule == TW_ADAMW_CANN)
         return tw_exact_code(encoder->lines_v, encoder->map_v, encoder->maps_are_dynamic, false, v / normalizer);
     /* The code is 0 exactly where v is. A v of 0 beside an m that is not would make a huge step. */
-    const tw_vi code = tw_round_randomly(tw_code_position(encoder->lines_v, v, tw_splat(normalizer)), random);
+    const tw_vi code = tw_to_int(tw_code_position(encoder->lines_v, v, tw_splat(normalizer)) + dither);
     return (tw_vi)tw_min_u((tw_vu)tw_max_i(code, (tw_vi)tw_splat_u(1)), tw_bits(v));
 }
