@@ -2,7 +2,7 @@
 #include "optim/run.h"
 
 typedef struct chunk_state {
-_Alignas(64) float dither_m[TW_BLOCK], dither_v[TW_BLOCK];
+    _Alignas(64) float dither_m[TW_BLOCK], dither_v[TW_BLOCK];
     const tw_adamw_job *job;
     tw_adamw_coefficients coefficients;
 } chunk_state;
