@@ -16,6 +16,9 @@ from .lamb import lamb_next_m_v_with_decay as lamb_next_m_v_with_decay
 from .lamb import lamb_next_right as lamb_next_right
 from .lamb import lamb_update_with_lr as lamb_update_with_lr
 from .lamb import lamb_update_with_lr_v2 as lamb_update_with_lr_v2
+from .matmul import mx_matmul as mx_matmul
+from .matmul import mx_matmul_grad as mx_matmul_grad
+from .matmul import transpose_quant_batch_mat_mul as transpose_quant_batch_mat_mul
 from .rmsprop import apply_centered_rms_prop as apply_centered_rms_prop
 from .swiglu import clipped_swiglu as clipped_swiglu
 from .swiglu import clipped_swiglu_grad as clipped_swiglu_grad
