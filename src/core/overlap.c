@@ -37,7 +37,21 @@ static bool apart_by_a_stride_of(const tw_tensor *a, const tw_tensor *b, int64_t
     return false;
 }
 
-bool tw_may_overlap(const tw_tensor *a, const tw_tensor *b)
+/*
+ * No byte of the view is this far from its data, whatever the dtype. It settles nearly every pair at a fraction of the
+ * exact test's cost. Unsigned, because an empty view's strides have not been checked.
+ */
+TW_INLINE uint64_t radius(const tw_tensor *tensor)
+{
+    uint64_t elements = 1;
+    for (int axis = 0; axis < tensor->rank; axis++) {
+        const uint64_t stride = (uint64_t)tensor->strides[axis];
+        elements += (tensor->strides[axis] < 0 ? -stride : stride) * (uint64_t)(tensor->shape[axis] - 1);
+    }
+    return elements * sizeof(int64_t);
+}
+
+static __attribute__((noinline)) bool overlap_nearby(const tw_tensor *a, const tw_tensor *b)
 {
     if (tw_element_count(a) == 0 || tw_element_count(b) == 0)
         return false;
@@ -49,6 +63,12 @@ bool tw_may_overlap(const tw_tensor *a, const tw_tensor *b)
     if (distance + second.begin >= first.end || distance + second.end <= first.begin)
         return false;
     return !apart_by_a_stride_of(a, b, distance) && !apart_by_a_stride_of(b, a, -distance);
+}
+
+bool tw_may_overlap(const tw_tensor *a, const tw_tensor *b)
+{
+    const uint64_t first = (uintptr_t)a->data, second = (uintptr_t)b->data;
+    return (first < second ? second - first : first - second) < radius(a) + radius(b) && overlap_nearby(a, b);
 }
 
 bool tw_may_overlap_itself(const tw_tensor *tensor)
