@@ -40,8 +40,10 @@ def _workloads(setup: Setup, rows: int, dtype_name: str, direction: str) -> Iter
         return lambda: activation(x)
 
     def compiled() -> Run:
+        from torch._functorch import config
+
         # A backward pass that may reuse its saved tensors cannot be repeated.
-        with torch._functorch.config.patch(donated_buffer=False):
+        with config.patch(donated_buffer=False):
             run = into_new(torch.compile(_in_pytorch, dynamic=False))
             run()
         return run
