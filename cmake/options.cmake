@@ -6,6 +6,7 @@ option(TILEWRIGHT_OPENMP "Use several CPU threads, if the compiler has OpenMP" O
 option(TILEWRIGHT_PYTHON "Build the Python extension" OFF)
 option(TILEWRIGHT_TESTS "Build the C tests, and treat warnings as errors" OFF)
 option(TILEWRIGHT_EMULATE_CUDA "For tests: run the CUDA kernels on the host, through tests/cuda_emulator" OFF)
+option(TILEWRIGHT_FUZZ "For tests: build the libFuzzer targets instead of the C tests; needs clang" OFF)
 set(TILEWRIGHT_SANITIZE "" CACHE STRING "For tests: the value of -fsanitize=, such as address,undefined")
 
 if(NOT DEFINED TILEWRIGHT_CUDA AND NOT TILEWRIGHT_EMULATE_CUDA AND NOT CMAKE_CROSSCOMPILING)
