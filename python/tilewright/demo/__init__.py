@@ -1,0 +1,1 @@
+"""What `tilewright demo` runs: one small language model, trained with two optimizers side by side."""

@@ -1,0 +1,53 @@
+"""The text to learn, as UTF-8 bytes, cut into windows whose last byte is only ever a target."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from ._model import CONTEXT
+
+WINDOW = CONTEXT + 1
+HELD_OUT_SHARE = 10  # One part in this many.
+MOST_HELD_OUT_WINDOWS = 128
+MOST_CHARACTERS = 2**26  # Far more than a demo can read in its time.
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    size: int
+    training: torch.Tensor
+    held_out: torch.Tensor
+
+    def batch(self, windows: int, generator: torch.Generator) -> torch.Tensor:
+        return self.training[torch.randint(len(self.training), (windows,), generator=generator)]
+
+
+def _python_reference() -> str:
+    from pydoc_data.topics import topics
+
+    # Topics quote one another, and a repeated paragraph would leak into the held-out part.
+    return "\n\n".join(dict.fromkeys(paragraph for topic in topics.values() for paragraph in topic.split("\n\n")))
+
+
+def _read(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(MOST_CHARACTERS)
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{path} is not UTF-8 text ({error.reason}): save it as UTF-8") from None
+    if "\0" in text:
+        raise ValueError(f"{path} holds zero bytes, as UTF-16 and binary files do: save it as UTF-8 text")
+    return text
+
+
+def load_corpus(path: Path | None) -> Corpus:
+    name = str(path) if path else "the Python language reference"
+    data = bytearray(_read(path) if path else _python_reference(), "utf-8")
+    if len(data) < HELD_OUT_SHARE * WINDOW:
+        raise ValueError(f"{name} has {len(data)} bytes of text, but the demo needs at least {HELD_OUT_SHARE * WINDOW}")
+    tokens = torch.frombuffer(data, dtype=torch.uint8)
+    training, held_out = tokens.tensor_split([len(data) - len(data) // HELD_OUT_SHARE])
+    spacing = max(CONTEXT, -(-len(held_out) // MOST_HELD_OUT_WINDOWS))
+    return Corpus(name, len(data), training.unfold(0, WINDOW, 1), held_out.unfold(0, WINDOW, spacing))
