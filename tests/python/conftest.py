@@ -13,6 +13,10 @@ settings.load_profile("seeded")
 CUDA = pytest.param("cuda", marks=pytest.mark.skipif(not has_cuda(), reason="there is no CUDA device"))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--huge", action="store_true", help="also test tensors of more than 2^31 elements")
+
+
 @pytest.fixture(autouse=True)
 def seed():
     torch.manual_seed(0)
