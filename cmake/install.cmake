@@ -11,6 +11,7 @@ install(FILES cmake/tilewright-config.cmake ${PROJECT_BINARY_DIR}/tilewright-con
 
 list(TRANSFORM tilewright_dependencies REPLACE "Threads::Threads" "pthread" OUTPUT_VARIABLE private_libraries)
 list(TRANSFORM private_libraries PREPEND -l REGEX "^[^/-]")
+list(TRANSFORM private_libraries REPLACE "^(/.*)/lib([^/]+)\\.(so|a)$" "-L\\1 -l\\2")
 list(JOIN private_libraries " " private_libraries)
 file(RELATIVE_PATH prefix_from_pkgconfig /${CMAKE_INSTALL_LIBDIR}/pkgconfig /)
 configure_file(cmake/tilewright.pc.in tilewright.pc @ONLY)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-INCLUDE_FOLDERS = [ROOT / "include", ROOT / "aclnn/include"]
+INCLUDE_FOLDERS = [ROOT / "include", ROOT / "aclnn/include", ROOT / "aclnn/include/aclnnop"]
 OURS = re.compile("tw_|acl", re.IGNORECASE)
 
 
@@ -55,7 +55,7 @@ def _statements(node: dict) -> Iterator[str]:
 
 
 def declarations() -> list[str]:
-    headers = sorted(header for folder in INCLUDE_FOLDERS for header in folder.rglob("*.h"))
+    headers = sorted({header for folder in INCLUDE_FOLDERS for header in folder.rglob("*.h")})
     includes = "".join(f'#include "{header}"\n' for header in ["stddef.h", "stdio.h", *headers])
     tree = json.loads(_clang(includes, "-fsyntax-only", "-Xclang", "-ast-dump=json"))
     statements = [statement for node in tree["inner"] for statement in _statements(node)]

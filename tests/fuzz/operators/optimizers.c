@@ -1,0 +1,156 @@
+#include "call.h"
+
+#include <tilewright/adamw.h>
+#include <tilewright/lamb_step.h>
+#include <tilewright/rmsprop_step.h>
+
+OPERATOR(adamw);
+OPERATOR(lamb_step);
+OPERATOR(rmsprop_step);
+
+enum { MOST_ENTRIES = 4 };
+
+typedef struct list {
+    size_t count;
+    tw_tensor forms[MOST_ENTRIES];
+} list;
+
+static list any_parameters(void)
+{
+    list params = {.count = (size_t)PICK(1, 2, 3, MOST_ENTRIES, 0)};
+    for (size_t i = 0; i < params.count; i++)
+        params.forms[i] = any_form(float_dtype(), 0, TW_MAX_RANK);
+    return params;
+}
+
+static const tw_tensor *all(role role, const list *entries) { return operands(role, entries->count, entries->forms); }
+
+static const tw_tensor *float_state(list params)
+{
+    for (size_t i = 0; i < params.count; i++)
+        params.forms[i].dtype = TW_FLOAT32;
+    return all(WRITTEN, &params);
+}
+
+static tw_tensor step_count(void) { return one_element(PICK(TW_INT32, TW_INT64)); }
+
+static const tw_tensor *step_counts(list params, const tw_step_controls *controls)
+{
+    for (size_t i = 0; i < params.count; i++)
+        params.forms[i] = step_count();
+    return all(controls->advance_steps ? WRITTEN : READ, &params);
+}
+
+static tw_step_controls any_controls(size_t count)
+{
+    int64_t *ids = choose(2) ? allocate(count * sizeof *ids) : NULL;
+    for (size_t i = 0; ids && i < count; i++)
+        ids[i] = wild_integer();
+    return (tw_step_controls){.lr = real(1e-3),
+                              .lr_tensor = optional(READ, one_element(TW_FLOAT32)),
+                              .grad_scale = optional(READ, one_element(TW_FLOAT32)),
+                              .found_inf = optional(READ, one_element(TW_FLOAT32)),
+                              .ids = ids,
+                              .seed = wild_integer(),
+                              .maximize = choose(2),
+                              .stochastic_rounding = choose(2),
+                              .advance_steps = choose(2)};
+}
+
+static void fuzz_adamw(void)
+{
+    const list params = any_parameters();
+    const bool by_rows = choose(2), has_maps = choose(2);
+    int64_t *row_lengths = allocate(params.count * sizeof *row_lengths);
+    list moments = params, scales = {.count = params.count};
+    for (size_t i = 0; i < params.count; i++) {
+        const tw_tensor *form = &params.forms[i];
+        const int64_t elements = element_count(form), row = by_rows && form->rank ? form->shape[form->rank - 1] : 0;
+        const int64_t blocks =
+            row ? elements / row * blocks_of(row, TW_ADAMW_BLOCK) : blocks_of(elements, TW_ADAMW_BLOCK);
+        row_lengths[i] = integer(row);
+        moments.forms[i].dtype = PICK(TW_UINT8, TW_UINT8, TW_FLOAT32);
+        if (moments.forms[i].dtype == TW_UINT8)
+            scales.forms[i] = FORM(TW_FLOAT32, blocks);
+    }
+    const tw_step_controls controls = any_controls(params.count);
+    const tw_adamw_args args = {.count = params.count,
+                                .params = all(WRITTEN, &params),
+                                .grads = all(READ, &params),
+                                .m = all(WRITTEN, &moments),
+                                .v = all(WRITTEN, &moments),
+                                .absmax_m = all(WRITTEN, &scales),
+                                .absmax_v = all(WRITTEN, &scales),
+                                .steps = step_counts(params, &controls),
+                                .row_lengths = by_rows ? row_lengths : NULL,
+                                .qmap_m = has_maps ? input(FORM(TW_FLOAT32, TW_CODE_MAP_SIZE)) : NULL,
+                                .qmap_v = has_maps ? input(FORM(TW_FLOAT32, TW_CODE_MAP_SIZE)) : NULL,
+                                .controls = controls,
+                                .beta1 = real(0.9),
+                                .beta2 = real(0.999),
+                                .eps = real(1e-8),
+                                .weight_decay = real(0.01),
+                                .gnorm_scale = real(0.5),
+                                .use_gnorm_scale = choose(2),
+                                .rule = (int32_t)integer(has_maps ? TW_ADAMW_CANN : choose(2))};
+    CALL(adamw, args, params.count);
+}
+
+static void fuzz_lamb_step(void)
+{
+    const list params = any_parameters();
+    const tw_step_controls controls = any_controls(params.count);
+    const int32_t stages = choose(8);
+    const bool has_totals = stages != 0 || choose(2);
+    const tw_lamb_step_args args = {
+        .count = params.count,
+        .params = all(WRITTEN, &params),
+        .grads = all(READ, &params),
+        .m = float_state(params),
+        .v = float_state(params),
+        .step = operands(controls.advance_steps ? WRITTEN : READ, 1, (tw_tensor[]){step_count()}),
+        .grad_squares = has_totals ? output(one_element(TW_FLOAT32)) : NULL,
+        .sums = has_totals ? output(FORM(TW_FLOAT32, (int64_t)params.count, TW_LAMB_SUMS)) : NULL,
+        .controls = controls,
+        .beta1 = real(0.9),
+        .beta2 = real(0.999),
+        .eps = real(1e-6),
+        .weight_decay = real(0.01 * choose(2)),
+        .max_grad_norm = real(choose(2)),
+        .max_lr = real(choose(2)),
+        .stages = (int32_t)integer(stages),
+        .no_bias_correction = choose(2),
+        .no_grad_averaging = choose(2),
+        .always_adapt = choose(2),
+        .trust_clip = choose(2),
+        .decoupled_decay = choose(2),
+        .caution = choose(2)};
+    CALL(lamb_step, args, params.count);
+}
+
+static void fuzz_rmsprop_step(void)
+{
+    const list params = any_parameters();
+    const tw_step_controls controls = any_controls(params.count);
+    const bool has_momentum = choose(2);
+    const tw_rmsprop_step_args args = {.count = params.count,
+                                       .params = all(WRITTEN, &params),
+                                       .grads = all(READ, &params),
+                                       .means = float_state(params),
+                                       .squares = float_state(params),
+                                       .velocities = has_momentum ? float_state(params) : NULL,
+                                       .steps = step_counts(params, &controls),
+                                       .controls = controls,
+                                       .rho = real(0.99),
+                                       .momentum = real(0.9 * has_momentum),
+                                       .eps = real(1e-8),
+                                       .weight_decay = real(0.01 * choose(2)),
+                                       .formula = (int32_t)integer(choose(2))};
+    CALL(rmsprop_step, args, params.count);
+}
+
+void fuzz_optimizers(void)
+{
+    static void (*const steps[])(void) = {fuzz_adamw, fuzz_lamb_step, fuzz_rmsprop_step};
+    ONE_OF(steps)();
+}
