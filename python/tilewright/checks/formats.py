@@ -1,0 +1,60 @@
+from collections.abc import Iterator
+from functools import partial
+
+import torch
+
+from .. import ops
+from . import Case
+
+MX_FORMATS = ["float8_e4m3fn", "float8_e5m2", "float4_e2m1", "float4_e1m2"]
+DTYPES = [torch.float32, torch.float16, torch.bfloat16]
+
+
+def _floats(dtype: torch.dtype, device: torch.device) -> Iterator[torch.Tensor]:
+    """Dense with whole blocks, dense with a short one, misaligned, and transposed."""
+    x = torch.randn(70, 384) * torch.logspace(-8, 4, 70)[:, None]
+    x[3, 40], x[5, 200], x[7] = torch.nan, torch.inf, 0
+    x = x.to(device, dtype)
+    yield from (x, x[:, :200].contiguous(), x[:, 1:-1], x.t())
+
+
+def _casts(format: str, device: torch.device) -> list[torch.Tensor]:
+    codes = torch.arange(256, dtype=torch.uint8).repeat(5, 1).to(device)
+    outputs = [ops.decode(x, format, dtype=dtype) for dtype in DTYPES for x in (codes, codes[:, 1:])]
+    if format != "float8_e8m0":
+        # The sign of a NaN is not part of the contract.
+        outputs += [ops.encode(x.nan_to_num(), format) for dtype in DTYPES for x in _floats(dtype, device)]
+    return outputs
+
+
+def _mx(format: str, axis: int, device: torch.device) -> list[torch.Tensor]:
+    others = [("round", 0), ("floor", 0)] if format.startswith("float4") else [("rint", 1)] * 2
+    outputs = []
+    for dtype in DTYPES:
+        for x in _floats(dtype, device):
+            for blocksize, (round_mode, scale_alg) in zip([32, 32, 64], [("rint", 0), *others], strict=True):
+                y, mxscale = ops.dynamic_mx_quant(
+                    x, axis=axis, round_mode=round_mode, dst_type=format, blocksize=blocksize, scale_alg=scale_alg
+                )
+                outputs += [y, mxscale, ops.mx_dequant(y, mxscale, format, axis=axis, blocksize=blocksize, dtype=dtype)]
+    return outputs
+
+
+def _nz_pack(device: torch.device) -> list[torch.Tensor]:
+    x = torch.randint(256, (3, 37, 160), dtype=torch.uint8).to(device)
+    return [ops.nz_pack(view) for view in (x, x[..., 1:], x.mT)]
+
+
+def _trans_quant_param(device: torch.device) -> list[torch.Tensor]:
+    scale, offset = (torch.randn(2, 1000) * 200).to(device)
+    return [ops.trans_quant_param(scale, offset, round_mode=mode).view(torch.int64) for mode in (0, 1)]
+
+
+def cases() -> Iterator[Case]:
+    for format in [*MX_FORMATS, "hifloat8", "float8_e8m0"]:
+        yield Case(f"casts/{format}", partial(_casts, format))
+    for format in MX_FORMATS:
+        yield Case(f"mx/{format}/rows", partial(_mx, format, -1))
+        yield Case(f"mx/{format}/columns", partial(_mx, format, 0))
+    yield Case("nz_pack", _nz_pack)
+    yield Case("trans_quant_param", _trans_quant_param)
