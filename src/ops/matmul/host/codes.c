@@ -1,4 +1,4 @@
-/* The work on codes that gains nothing from vectors. */
+/* The work on quantized operands that gains nothing from vectors. */
 #include "formats/codes.h"
 #include "core/float_mode.h"
 #include "ops/matmul/host/kernels.h"
@@ -29,6 +29,24 @@ void tw_fill_code_tables(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, fill);
+}
+
+tw_lookahead tw_lookahead_of(const tw_patch *patch)
+{
+    const tw_matrices *elements = &patch->source->elements;
+    if (!patch->source->is_dense || patch->lines.count <= 0)
+        return (tw_lookahead){0};
+    const int halves = elements->dtype == TW_FLOAT4_E2M1;
+    const int64_t first = tw_matrix_offset(elements, patch->batch, patch->lines.begin, patch->positions.begin);
+    int64_t stretches = patch->lines.count, length = patch->positions.count, pitch = elements->rows.stride;
+    if (elements->columns.shift > 0) { /* In FRACTAL_NZ, the lines of a tile are neighbours. */
+        stretches = ((patch->positions.count - 1) >> elements->columns.shift) + 1;
+        length = patch->lines.count << elements->columns.shift;
+        pitch = elements->columns.stride;
+    }
+    const uintptr_t start = (uintptr_t)elements->data + (uintptr_t)(first >> halves);
+    const uintptr_t bytes = (uintptr_t)(length >> halves) + 63; /* A stretch may start late in a cache line. */
+    return (tw_lookahead){start, start + bytes, bytes, (uintptr_t)(pitch >> halves), stretches};
 }
 
 TW_INLINE void gather_run(const void *data, int64_t line, const int64_t *offsets, int64_t count, int bits, uint8_t *to)

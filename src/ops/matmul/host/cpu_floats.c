@@ -1,26 +1,30 @@
 /* The register tile of float32 panels. */
 #include "ops/matmul/host/vectors.h"
 
+TW_INLINE void step(const float *scalars, const float *vector, tw_vf sums[][TW_PANEL_VECTORS], int rows, int vectors)
+{
+    TW_UNROLL
+    for (int i = 0; i < rows * vectors; i++) {
+        const int row = i / vectors, v = i % vectors;
+        const tw_vf scalar = tw_splat(scalars[row * TW_STRIP_PITCH]);
+        sums[row][v] = tw_multiply_add(scalar, tw_load(vector + v * TW_LANES), sums[row][v]);
+    }
+}
+
 TW_INLINE void multiply(const tw_register_tile *tile, int rows, int vectors)
 {
     tw_vf sums[TW_PANEL_ROWS][TW_PANEL_VECTORS];
-    TW_UNROLL
-    for (int i = 0; i < rows * vectors; i++) {
-        sums[i / vectors][i % vectors] = tw_splat(0);
-        __builtin_prefetch(tile->sums + i / vectors * tile->sum_pitch + i % vectors * TW_LANES, 1);
+    tw_clear_sums(tile->sums, tile->sum_pitch, sums, rows, vectors);
+    tw_lookahead ahead = *tile->lookahead;
+    const float *scalars = tile->scalars, *vector = tile->vectors, *end = scalars + tile->depth;
+    const int64_t pitch = tile->vector_pitch;
+    while (scalars < end) {
+        tw_look_ahead(&ahead);
+        /* Few rows leave little time for looking ahead. */
+        const float *pause = scalars + tw_min64(rows <= 4 ? 4 : 8, end - scalars);
+        _Pragma("GCC unroll 1") for (; scalars < pause; vector += pitch) step(scalars++, vector, sums, rows, vectors);
     }
-
-    const float *vector = tile->vectors;
-    const int64_t vector_pitch = tile->vector_pitch;
-    for (const float *scalar = tile->scalars, *end = scalar + tile->depth; scalar < end; scalar++) {
-        TW_UNROLL
-        for (int i = 0; i < rows * vectors; i++) {
-            const int row = i / vectors, v = i % vectors;
-            sums[row][v] =
-                tw_multiply_add(tw_splat(scalar[row * TW_STRIP_PITCH]), tw_load(vector + v * TW_LANES), sums[row][v]);
-        }
-        vector += vector_pitch;
-    }
+    *tile->lookahead = ahead;
     tw_add_to_sums(tile, tile->sums, sums, rows, vectors);
 }
 

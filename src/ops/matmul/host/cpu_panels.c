@@ -30,12 +30,14 @@ static void pack_activations(const tw_tile *tile, tw_range depth, float *panel)
     }
 }
 
-static void multiply_row_strip(const tw_tile *tile, int64_t column, tw_range depth, const float *panel)
+static void multiply_row_strip(const tw_tile *tile, int64_t column, tw_range depth, const float *panel,
+                               tw_lookahead *ahead)
 {
     const tw_patch patch = {tile->w, tile->batch, tw_subrange(tile->columns, column, TW_PANEL_ROWS), depth};
     tile->arithmetic->unpack_w(&patch, tile->strip, TW_STRIP_PITCH);
     const int64_t words = words_in(tile, depth.count);
     tw_register_tile registers = {.scalars = tile->strip,
+                                  .lookahead = ahead,
                                   .sum_pitch = padded_rows(tile),
                                   .depth = words,
                                   .rows = (int32_t)patch.lines.count,
@@ -78,23 +80,29 @@ void TW_PER_ISA(tw_row_panel_tile)(const tw_tile *tile)
         const tw_range depth = tw_subrange(all, packed, panel_depth);
         for (int64_t i = 0; i * step < depth.count; i++)
             pack_activations(tile, tw_subrange(depth, i * step, step), tile->panel + i * strip_words);
-        for (int64_t column = 0; column < tile->columns.count; column += TW_PANEL_ROWS)
+        for (int64_t column = 0; column < tile->columns.count; column += TW_PANEL_ROWS) {
+            const tw_range next = tw_subrange(tile->columns, column + TW_PANEL_ROWS, TW_PANEL_ROWS);
+            tw_lookahead ahead = tw_lookahead_of(&(tw_patch){tile->w, tile->batch, next, depth});
             for (int64_t i = 0; i * step < depth.count; i++)
-                multiply_row_strip(tile, column, tw_subrange(depth, i * step, step), tile->panel + i * strip_words);
+                multiply_row_strip(tile, column, tw_subrange(depth, i * step, step), tile->panel + i * strip_words,
+                                   &ahead);
+        }
     }
     finish_transposed(tile);
 }
 
-static void multiply_column_strip(const tw_tile *tile, int64_t column, tw_range depth)
+static void multiply_column_strip(const tw_tile *tile, int64_t column, tw_range depth, int64_t height,
+                                  tw_lookahead *ahead)
 {
     const tw_patch patch = {tile->w, tile->batch, depth, tw_subrange(tile->columns, column, TW_RUN)};
     tile->arithmetic->unpack_w(&patch, tile->strip, TW_RUN);
-    tw_register_tile registers = {.vector_pitch = TW_RUN,
+    tw_register_tile registers = {.lookahead = ahead,
+                                  .vector_pitch = TW_RUN,
                                   .sum_pitch = tw_sum_pitch(tile->sizes),
                                   .depth = depth.count,
                                   .vector_count = TW_PANEL_VECTORS,
                                   .accumulates = depth.begin > 0};
-    const int64_t height = tw_even_piece(tile->rows.count, TW_PANEL_ROWS, 1);
+
     for (int64_t row = 0; row < tile->rows.count; row += height)
         for (int64_t lane = 0; lane < patch.positions.count; lane += TW_PANEL_WIDTH) {
             registers.scalars = tile->panel + row * TW_STRIP_PITCH;
@@ -108,11 +116,21 @@ static void multiply_column_strip(const tw_tile *tile, int64_t column, tw_range 
 void TW_PER_ISA(tw_column_panel_tile)(const tw_tile *tile)
 {
     const tw_range all = {0, tile->product->k};
-    for (int64_t packed = 0; packed < all.count; packed += tile->sizes->strip_depth) {
-        const tw_patch patch = {tile->x, tile->batch, tile->rows, tw_subrange(all, packed, tile->sizes->strip_depth)};
+    const int64_t step = tile->sizes->strip_depth, height = tw_even_piece(tile->rows.count, TW_PANEL_ROWS, 1);
+    /* Memory is fastest in long stretches, but the sums of many rows would push those out of L2 before their turn. */
+    const int64_t stretch = tile->rows.count <= 2 * TW_TILE_M_UNIT ? tile->sizes->n : 8 * TW_RUN;
+
+    for (int64_t packed = 0; packed < all.count; packed += step) {
+        const tw_patch patch = {tile->x, tile->batch, tile->rows, tw_subrange(all, packed, step)};
         tile->arithmetic->unpack_x(&patch, tile->panel, TW_STRIP_PITCH);
-        for (int64_t column = 0; column < tile->columns.count; column += TW_RUN)
-            multiply_column_strip(tile, column, patch.positions);
+        for (int64_t first = 0; first < tile->columns.count; first += stretch) {
+            const bool is_last = first + stretch >= tile->columns.count;
+            const tw_patch next = {tile->w, tile->batch, tw_subrange(all, packed + (is_last ? step : 0), step),
+                                   tw_subrange(tile->columns, is_last ? 0 : first + stretch, stretch)};
+            tw_lookahead ahead = tw_lookahead_of(&next);
+            for (int64_t column = first; column < tw_min64(first + stretch, tile->columns.count); column += TW_RUN)
+                multiply_column_strip(tile, column, patch.positions, height, &ahead);
+        }
     }
     TW_PER_ISA(tw_finish_sums)(tile, tile->rows, tile->columns, tile->sums, tw_sum_pitch(tile->sizes));
 }

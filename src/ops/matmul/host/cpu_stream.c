@@ -11,6 +11,8 @@ typedef struct pass {
     tw_runs w;
     float *sums;
     int64_t sum_pitch, lines;
+    bool is_plain;
+    int64_t scale_stride; /* Along a plain line. */
 } pass;
 
 TW_INLINE void multiply(const pass *job, int32_t dtype, int rows)
@@ -24,6 +26,7 @@ TW_INLINE void multiply(const pass *job, int32_t dtype, int rows)
     const float *x = job->x;
     for (int64_t run = 0; run < job->run_count; run++, x += rows * TW_RUN) {
         const uint8_t *elements = w.elements + job->offsets[run][0], *scales = w.scales + job->offsets[run][1];
+        __asm__("" : "+r"(elements), "+r"(scales)); /* Or gcc keeps a pointer for each line, and spills them. */
         TW_UNROLL
         for (int line = 0; line < LINES; line++) {
             const uint8_t *codes = elements + line * w.element_pitch;
@@ -47,13 +50,50 @@ TW_INLINE void multiply(const pass *job, int32_t dtype, int rows)
             job->sums[i / LINES * job->sum_pitch + i % LINES] += tw_sum_of_lanes(sums[i / LINES][i % LINES]);
 }
 
+TW_INLINE tw_vf add_run(tw_vf sum, const uint8_t *codes, uint32_t scale, int32_t dtype, const float *x)
+{
+    TW_UNROLL_PAIRS
+    for (int i = 0; i < TW_RUN_PAIRS; i++) {
+        const tw_pair pair = tw_decode_pair(codes, i, dtype, scale, true);
+        sum = tw_multiply_add(pair.at[0], tw_load(x + i * TW_PAIR), sum);
+        sum = tw_multiply_add(pair.at[1], tw_load(x + i * TW_PAIR + TW_LANES), sum);
+    }
+    return sum;
+}
+
+/* One row shares nothing between lines. Taking them one by one reads memory in order, at constant offsets. */
+TW_INLINE void multiply_plain_row(const pass *job, int32_t dtype)
+{
+    enum { RUNS = 4, BYTES_AHEAD = 4096 };
+    const int64_t run_bytes = tw_bytes_of(TW_RUN, dtype), stride = job->scale_stride;
+    const float *const end = job->x + job->run_count * TW_RUN;
+    for (int64_t line = 0; line < job->lines; line++) {
+        const uint8_t *codes = job->w.elements + line * job->w.element_pitch;
+        const uint8_t *scales = job->w.scales + line * job->w.scale_pitch;
+        const float *x = job->x;
+        tw_vf sums[RUNS] = {0};
+        for (; x + RUNS * TW_RUN <= end; x += RUNS * TW_RUN, codes += RUNS * run_bytes, scales += RUNS * stride) {
+            TW_UNROLL
+            for (int run = 0; run < RUNS; run++) {
+                if (run * run_bytes % 64 == 0)
+                    tw_prefetch(codes, run * run_bytes + BYTES_AHEAD);
+                sums[run] = add_run(sums[run], codes + run * run_bytes, scales[run * stride], dtype, x + run * TW_RUN);
+            }
+        }
+        for (; x < end; x += TW_RUN, codes += run_bytes, scales += stride)
+            sums[0] = add_run(sums[0], codes, *scales, dtype, x);
+        job->sums[line] += tw_sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    }
+}
+
 #define DEFINE_MULTIPLY(name, dtype)                                                                                   \
     static void name(const pass *job, int64_t rows)                                                                    \
     {                                                                                                                  \
-        rows == 1   ? multiply(job, dtype, 1)                                                                          \
-        : rows == 2 ? multiply(job, dtype, 2)                                                                          \
-        : rows == 3 ? multiply(job, dtype, 3)                                                                          \
-                    : multiply(job, dtype, ROWS);                                                                      \
+        rows == 1 && job->is_plain ? multiply_plain_row(job, dtype)                                                    \
+        : rows == 1                ? multiply(job, dtype, 1)                                                           \
+        : rows == 2                ? multiply(job, dtype, 2)                                                           \
+        : rows == 3                ? multiply(job, dtype, 3)                                                           \
+                                   : multiply(job, dtype, ROWS);                                                                      \
     }
 DEFINE_MULTIPLY(multiply_e2m1, TW_FLOAT4_E2M1)
 DEFINE_MULTIPLY(multiply_e4m3, TW_FLOAT8_E4M3FN)
@@ -106,7 +146,9 @@ static void add_depth(const tw_tile *tile, tw_range depth)
     pass job = {.offsets = (const int64_t(*)[2])offsets,
                 .run_count = tw_ceil_div(depth.count, TW_RUN),
                 .x = tile->panel,
-                .sum_pitch = tw_sum_pitch(tile->sizes)};
+                .sum_pitch = tw_sum_pitch(tile->sizes),
+                .is_plain = w->is_plain,
+                .scale_stride = w->scales.columns.stride};
     for (int64_t run = 0; run < job.run_count; run++) {
         offsets[run][0] = tw_bytes_of(tw_axis_offset(w->elements.columns, run * TW_RUN), dtype);
         offsets[run][1] = tw_axis_offset(w->scales.columns, run);

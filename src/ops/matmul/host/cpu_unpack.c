@@ -1,16 +1,14 @@
 /* Decodes a patch of any factor to lines of floats. */
 #include "ops/matmul/host/decode.h"
 
-/* With `lane_scales`, those multiply every line, in place of a scale for each. */
-TW_INLINE void decode_runs(tw_runs runs, int64_t lines, int32_t dtype, const float *lane_scales, int64_t ahead,
-                           float *restrict to, int64_t pitch)
+/* With `lane_scales`, those multiply every run, in place of a scale for each. */
+TW_INLINE void decode_runs(tw_runs runs, int64_t count, int32_t dtype, const float *lane_scales, float *restrict to,
+                           int64_t pitch)
 {
-    for (int64_t line = 0; line < lines; line++, to += pitch) {
-        const uint8_t *run = runs.elements + line * runs.element_pitch;
-        const uint32_t scale = lane_scales ? TW_UNIT_SCALE : runs.scales[line * runs.scale_pitch];
-        tw_prefetch(run, ahead);
-        if (dtype == TW_FLOAT32)
-            tw_prefetch(run, ahead + 64);
+    _Pragma("GCC unroll 2") for (int64_t done = 0; done < count; done++, to += pitch)
+    {
+        const uint8_t *run = runs.elements + done * runs.element_pitch;
+        const uint32_t scale = lane_scales ? TW_UNIT_SCALE : runs.scales[done * runs.scale_pitch];
         TW_UNROLL_PAIRS
         for (int i = 0; i < TW_RUN_PAIRS; i++) {
             tw_pair pair = tw_decode_pair(run, i, dtype, scale, false);
@@ -25,18 +23,43 @@ TW_INLINE void decode_runs(tw_runs runs, int64_t lines, int32_t dtype, const flo
     }
 }
 
+/* Along each line in turn, which needs a plain source and whole runs. */
+TW_INLINE void unpack_lines(const tw_patch *patch, int32_t dtype, float *to, int64_t pitch)
+{
+    const tw_runs first = tw_runs_at(patch->source, patch->batch, patch->lines.begin, patch->positions.begin, dtype);
+    const int64_t lines = patch->lines.count, runs = patch->positions.count / TW_RUN;
+    const int64_t scale_stride = patch->source->scales.columns.stride;
+    for (int64_t line = 0; line < lines; line++) {
+        const tw_runs along = {first.elements + line * first.element_pitch, first.scales + line * first.scale_pitch,
+                               tw_bytes_of(TW_RUN, dtype), scale_stride};
+        /* Floats are activations, which no register tile looks ahead for. */
+        for (int64_t i = 0; tw_bytes_of(1, dtype) > 1 && i < runs * along.element_pitch; i += 64)
+            tw_prefetch(along.elements + i, 4 * first.element_pitch);
+        decode_runs(along, runs, dtype, NULL, to + line * pitch, TW_RUN);
+    }
+}
+
 static void decode_lane_scales(const tw_patch *patch, tw_range positions, float *scales)
 {
     const uint8_t *codes = tw_scale_address(patch->source, patch->batch, patch->lines.begin / TW_RUN, positions.begin);
     const int64_t stride = patch->source->scales.columns.stride;
+    const tw_axis blocks = patch->source->scales.rows;
+    if (stride == 2 && blocks.shift == 1 && blocks.inner_stride == 1 && positions.count == TW_RUN) {
+        const int second = (int)(patch->lines.begin / TW_RUN % 2);
+        uint16_t pairs[TW_RUN];
+        memcpy(pairs, codes - second, sizeof pairs);
+        for (int i = 0; i < TW_RUN; i += TW_LANES)
+            tw_store(scales + i, tw_decode_e8m0(tw_load_u16(pairs + i) >> 8 * second & 0xff));
+        return;
+    }
     for (int64_t i = 0; i < positions.count; i++)
         scales[i] = tw_codes.e8m0[codes[i * stride]];
     for (int64_t i = positions.count; i < TW_RUN; i++)
         scales[i] = 1;
 }
 
-/* The lines lie within one block of TW_RUN lines. */
-TW_INLINE void unpack_block(const tw_patch *patch, int32_t dtype, int64_t lines_ahead, float *to, int64_t pitch)
+/* Run by run, across lines that lie within one block of TW_RUN. */
+TW_INLINE void unpack_across(const tw_patch *patch, int32_t dtype, float *to, int64_t pitch)
 {
     _Alignas(64) uint8_t gathered[TW_RUN * TW_GATHER_PITCH];
     _Alignas(64) float lane_scales[TW_RUN];
@@ -44,7 +67,7 @@ TW_INLINE void unpack_block(const tw_patch *patch, int32_t dtype, int64_t lines_
     for (int64_t done = 0; done < patch->positions.count; done += TW_RUN) {
         const tw_range positions = tw_subrange(patch->positions, done, TW_RUN);
         tw_runs runs = tw_runs_at(source, patch->batch, patch->lines.begin, positions.begin, dtype);
-        const int64_t ahead = (int64_t)((uint64_t)runs.element_pitch * (uint64_t)lines_ahead);
+
         if (!source->is_dense || positions.count < TW_RUN) {
             tw_gather_runs(patch, positions.begin, gathered);
             runs.elements = gathered;
@@ -52,21 +75,23 @@ TW_INLINE void unpack_block(const tw_patch *patch, int32_t dtype, int64_t lines_
         }
         if ((dtype == TW_FLOAT4_E2M1 || dtype == TW_FLOAT8_E4M3FN) && source->blocks_cross_lines) {
             decode_lane_scales(patch, positions, lane_scales);
-            decode_runs(runs, patch->lines.count, dtype, lane_scales, ahead, to + done, pitch);
+            decode_runs(runs, patch->lines.count, dtype, lane_scales, to + done, pitch);
         } else {
-            decode_runs(runs, patch->lines.count, dtype, NULL, ahead, to + done, pitch);
+            decode_runs(runs, patch->lines.count, dtype, NULL, to + done, pitch);
         }
     }
 }
 
 #define UNPACK_AS(dtype)                                                                                               \
     case dtype:                                                                                                        \
-        unpack_block(&block, dtype, patch->lines.count, to + done * pitch, pitch);                                     \
+        by_lines ? unpack_lines(&block, dtype, to + done * pitch, pitch)                                               \
+                 : unpack_across(&block, dtype, to + done * pitch, pitch);                                             \
         break
 
-/* Callers go on to the lines that follow, so those are prefetched. */
 void TW_PER_ISA(tw_unpack_floats)(const tw_patch *patch, float *to, int64_t pitch)
 {
+    const bool by_lines =
+        patch->source->is_plain && patch->positions.count > TW_RUN && patch->positions.count % TW_RUN == 0;
     tw_patch block = *patch;
     for (int64_t done = 0; done < patch->lines.count; done += block.lines.count) {
         const int64_t into_block = patch->source->blocks_cross_lines ? (patch->lines.begin + done) % TW_RUN : 0;

@@ -41,12 +41,12 @@ TW_INLINE tw_halves tw_load_signed_bytes(const uint8_t *from)
 
 TW_INLINE tw_pair tw_widen(tw_halves x)
 {
-#if defined(TW_TARGET_AVX512)
-    return (tw_pair){{_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)x)),
-                      _mm512_cvtph_ps(_mm512_extracti64x4_epi64((__m512i)x, 1))}};
-#elif defined(TW_TARGET_AVX2)
-    return (tw_pair){{_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)x)),
-                      _mm256_cvtph_ps(_mm256_extracti128_si256((__m256i)x, 1))}};
+#ifdef __x86_64__
+    /* From memory the conversion needs no shuffles, which are what limits the decoders. */
+    _Alignas(64) uint16_t halves[TW_PAIR];
+    memcpy(halves, &x, sizeof x);
+    __asm__("" : "+m"(halves));
+    return (tw_pair){{tw_load_f16(halves), tw_load_f16(halves + TW_LANES)}};
 #else
     return (tw_pair){{vcvt_f32_f16(vget_low_f16((float16x8_t)x)), vcvt_high_f32_f16((float16x8_t)x)}};
 #endif

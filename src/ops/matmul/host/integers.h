@@ -47,7 +47,7 @@ TW_INLINE void unpack(const tw_patch *patch, bool is_x, float *to, int64_t pitch
             tw_runs_at(patch->source, patch->batch, lines.begin, positions.begin + done, TW_FLOAT4_E2M1);
         for (int64_t line = 0; line < lines.count; line++) {
             const uint8_t *codes = runs.elements + line * runs.element_pitch;
-            tw_prefetch(codes, lines.count * runs.element_pitch);
+
             unpack_block(codes, runs.scales[line * runs.scale_pitch], table, is_x, to + line * pitch);
         }
     }
@@ -97,13 +97,11 @@ TW_INLINE void multiply(const tw_register_tile *tile, int64_t first_row, int row
     const float *w = tile->scalars + first_row * TW_STRIP_PITCH;
     float *to = tile->sums + first_row * tile->sum_pitch;
     tw_vf sums[ROWS][TW_PANEL_VECTORS];
-    TW_UNROLL
-    for (int i = 0; i < rows * vectors; i++) {
-        sums[i / vectors][i % vectors] = tw_splat(0);
-        __builtin_prefetch(to + i / vectors * tile->sum_pitch + i % vectors * TW_LANES, 1);
-    }
-    for (int64_t word = 0; word < tile->depth; word += BLOCK_WORDS)
+    tw_clear_sums(to, tile->sum_pitch, sums, rows, vectors);
+    for (int64_t word = 0; word < tile->depth; word += BLOCK_WORDS) {
+        tw_look_ahead(tile->lookahead);
         add_block(w + word, tile->vectors + word * vectors * TW_LANES, rows, vectors, sums);
+    }
     tw_add_to_sums(tile, to, sums, rows, vectors);
 }
 

@@ -19,6 +19,7 @@ typedef struct tw_source {
     tw_matrices elements, scales;
     bool blocks_cross_lines; /* Element (line, position) has scale (line / 32, position), not (line, position / 32). */
     bool is_dense;           /* A run is whole neighbouring bytes, and lines are evenly spaced. */
+    bool is_plain;           /* Moreover a line is one stretch of memory, and its scales are evenly spaced. */
 } tw_source;
 
 typedef struct tw_range {
@@ -40,11 +41,21 @@ typedef struct tw_patch {
 /* Writes each line of a patch, in whole runs padded with zeros, `pitch` words after the one before. */
 typedef void tw_unpack(const tw_patch *patch, float *to, int64_t pitch);
 
+/* Weights that will be needed soon, as evenly spaced stretches of memory. Register tiles fetch them as they go. */
+typedef struct tw_lookahead {
+    uintptr_t next, end; /* What is left of the current stretch. */
+    uintptr_t length, pitch;
+    int64_t stretches;
+} tw_lookahead;
+
+tw_lookahead tw_lookahead_of(const tw_patch *patch);
+
 /* sums[row][lane] (+)= the sum over the depth of scalars[row][depth] * vectors[depth][lane] */
 typedef struct tw_register_tile {
     const float *scalars; /* With a pitch of TW_STRIP_PITCH. */
     const float *vectors;
     float *sums;
+    tw_lookahead *lookahead;
     int64_t vector_pitch, sum_pitch, depth;
     int32_t rows, vector_count;
     bool accumulates;

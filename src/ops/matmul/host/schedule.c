@@ -26,7 +26,7 @@ static tw_cpu_machine this_machine(int32_t threads)
     return (tw_cpu_machine){caches.l1_bytes, caches.l2_bytes, threads};
 }
 
-/* The rows of dense FRACTAL_NZ are evenly spaced from tile to tile too. */
+/* Pairs of scales, and the rows of FRACTAL_NZ's tiles, are usually evenly spaced after all. */
 static tw_axis simplified(tw_axis axis, int64_t extent)
 {
     const bool is_even = extent <= 1 << axis.shift || axis.stride == axis.inner_stride * (1 << axis.shift);
@@ -50,7 +50,7 @@ static bool has_dense_runs(const tw_matrices *elements)
            (elements->dtype != TW_FLOAT4_E2M1 || strides % 2 == 0);
 }
 
-static tw_source source_of(const tw_factor *factor, bool transposes, int64_t lines)
+static tw_source source_of(const tw_factor *factor, bool transposes, int64_t lines, int64_t positions)
 {
     static const uint8_t unit_scale = TW_UNIT_SCALE;
     tw_source source = {.elements = transposes ? transposed(factor->elements) : factor->elements,
@@ -61,6 +61,9 @@ static tw_source source_of(const tw_factor *factor, bool transposes, int64_t lin
     }
     source.elements.rows = simplified(source.elements.rows, lines);
     source.is_dense = has_dense_runs(&source.elements);
+    source.scales.columns = simplified(source.scales.columns, tw_ceil_div(positions, TW_RUN));
+    source.is_plain = source.is_dense && source.elements.columns.shift == 0 && source.scales.columns.shift == 0 &&
+                      !source.blocks_cross_lines;
     return source;
 }
 
@@ -124,9 +127,11 @@ static bool is_grouped(const tw_product *product) { return tw_is_present(&produc
 
 static schedule schedule_of(const tw_exec *exec, const tw_product *product)
 {
-    schedule plan = {.product = product, .isa = exec->isa, .x = source_of(&product->x, false, product->m)};
-    const tw_source along_blocks = source_of(&product->w, false, product->w_is_transposed ? product->k : product->n);
-    const tw_source across_blocks = source_of(&product->w, true, product->w_is_transposed ? product->n : product->k);
+    schedule plan = {.product = product, .isa = exec->isa, .x = source_of(&product->x, false, product->m, product->k)};
+    const int64_t rows = product->w_is_transposed ? product->k : product->n;
+    const int64_t columns = product->w_is_transposed ? product->n : product->k;
+    const tw_source along_blocks = source_of(&product->w, false, rows, columns);
+    const tw_source across_blocks = source_of(&product->w, true, columns, rows);
     const bool transposes = !along_blocks.is_dense && across_blocks.is_dense;
     plan.w = transposes ? across_blocks : along_blocks;
     plan.runs_along_k = transposes == product->w_is_transposed;

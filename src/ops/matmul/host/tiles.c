@@ -23,7 +23,8 @@ static int64_t strip_depth(tw_cpu_problem problem, tw_cpu_machine machine)
     /* Each step along such a strip reads another row of weights, and with few rows of x their order sets the pace. */
     if (!problem.runs_along_k && problem.m <= ROWS_LIKE_A_READ)
         return BLOCK;
-    return clamp(tw_round_down(machine.l1_bytes / (BLOCK * FLOAT_BYTES), BLOCK), BLOCK, TW_MAX_STRIP_DEPTH);
+    const int64_t bytes = !problem.runs_along_k && problem.m <= 64 ? machine.l1_bytes / 2 : machine.l1_bytes;
+    return clamp(tw_round_down(bytes / (BLOCK * FLOAT_BYTES), BLOCK), BLOCK, TW_MAX_STRIP_DEPTH);
 }
 
 static bool needs_more_tasks(tw_cpu_problem problem, tw_cpu_machine machine, tw_cpu_tiles tiles)

@@ -66,12 +66,42 @@ TW_INLINE void tw_prefetch(const void *base, int64_t offset)
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
 }
 
+TW_INLINE void tw_look_ahead(tw_lookahead *ahead)
+{
+    if (ahead->stretches == 0)
+        return;
+    tw_prefetch((const void *)ahead->next, 0);
+    tw_prefetch((const void *)ahead->next, 64);
+    ahead->next += 128;
+    if (ahead->next >= ahead->end) {
+        ahead->end += ahead->pitch;
+        ahead->next = ahead->end - ahead->length;
+        ahead->stretches--;
+    }
+}
+
+/* Starts a register tile, and fetches what it will be added to. */
+TW_INLINE void tw_clear_sums(const float *to, int64_t pitch, tw_vf sums[][TW_PANEL_VECTORS], int rows, int vectors)
+{
+    TW_UNROLL
+    for (int i = 0; i < rows * vectors; i++)
+        sums[i / vectors][i % vectors] = tw_splat(0);
+    __asm__("" : "+r"(to)); /* Or gcc keeps every address on the stack until the tile ends. */
+    TW_UNROLL
+    for (int row = 0; row < rows; row++) {
+        __builtin_prefetch(to + row * pitch, 1);
+        if (vectors * TW_LANES > 16)
+            __builtin_prefetch(to + row * pitch + 16, 1);
+    }
+}
+
 /* Ends a register tile. Summing each strip from zero keeps the error of a long sum small. */
 TW_INLINE void tw_add_to_sums(const tw_register_tile *tile, float *to, tw_vf sums[][TW_PANEL_VECTORS], int rows,
                               int vectors)
 {
     const int64_t pitch = tile->sum_pitch;
     if (tile->accumulates) {
+
         TW_UNROLL
         for (int i = 0; i < rows * vectors; i++)
             sums[i / vectors][i % vectors] += tw_load(to + i / vectors * pitch + i % vectors * TW_LANES);
