@@ -122,7 +122,7 @@ def test_flush_to_zero_changes_no_bit(backend):
 
 def test_plan_names_the_kernel_and_its_tiles():
     weight, weight_scale, _ = mx_operand(FP4, 1, 96, 64)
-    for m, kernel in [(1, "stream/"), (64, "row_panels/")]:
+    for m, kernel in [(1, "row_stream/"), (64, "row_panels/")]:
         x, y = torch.empty(1, m, 64), torch.empty(1, m, 96)
         plan = _call.plan("mx_matmul", x=x, weight=weight, weight_scale=weight_scale, y=y)
         assert plan.kernel.startswith(kernel) and all(plan.tile)
@@ -132,7 +132,7 @@ def test_plan_names_the_kernel_and_its_tiles():
     ("change", "error", "message"),
     [
         ({"x": torch.zeros(1, 2, 64, dtype=torch.float64)}, TypeError, "x has dtype torch.float64"),
-        ({"x": torch.zeros(1, 2, 64).to_sparse()}, TypeError, "x is a .* not sparse"),
+        ({"x": torch.zeros(1, 2, 64).to_sparse()}, TypeError, "x is a .*sparse_coo"),
         ({"x": torch.zeros(1, 2, 32)}, ValueError, r"x has shape \[1, 2, 32\], but must have shape \[B, M, K\]"),
         ({"weight": None}, (TypeError, ValueError), "weight is"),
         ({"weight_scale": torch.zeros(1, 3, 2)}, TypeError, "weight_scale has dtype float32"),

@@ -39,25 +39,6 @@ TW_INLINE void unpack_lines(const tw_patch *patch, int32_t dtype, float *to, int
     }
 }
 
-static void decode_lane_scales(const tw_patch *patch, tw_range positions, float *scales)
-{
-    const uint8_t *codes = tw_scale_address(patch->source, patch->batch, patch->lines.begin / TW_RUN, positions.begin);
-    const int64_t stride = patch->source->scales.columns.stride;
-    const tw_axis blocks = patch->source->scales.rows;
-    if (stride == 2 && blocks.shift == 1 && blocks.inner_stride == 1 && positions.count == TW_RUN) {
-        const int second = (int)(patch->lines.begin / TW_RUN % 2);
-        uint16_t pairs[TW_RUN];
-        memcpy(pairs, codes - second, sizeof pairs);
-        for (int i = 0; i < TW_RUN; i += TW_LANES)
-            tw_store(scales + i, tw_decode_e8m0(tw_load_u16(pairs + i) >> 8 * second & 0xff));
-        return;
-    }
-    for (int64_t i = 0; i < positions.count; i++)
-        scales[i] = tw_codes.e8m0[codes[i * stride]];
-    for (int64_t i = positions.count; i < TW_RUN; i++)
-        scales[i] = 1;
-}
-
 /* Run by run, across lines that lie within one block of TW_RUN. */
 TW_INLINE void unpack_across(const tw_patch *patch, int32_t dtype, float *to, int64_t pitch)
 {
@@ -74,7 +55,7 @@ TW_INLINE void unpack_across(const tw_patch *patch, int32_t dtype, float *to, in
             runs.element_pitch = TW_GATHER_PITCH;
         }
         if ((dtype == TW_FLOAT4_E2M1 || dtype == TW_FLOAT8_E4M3FN) && source->blocks_cross_lines) {
-            decode_lane_scales(patch, positions, lane_scales);
+            tw_decode_lane_scales(patch, positions, lane_scales);
             decode_runs(runs, patch->lines.count, dtype, lane_scales, to + done, pitch);
         } else {
             decode_runs(runs, patch->lines.count, dtype, NULL, to + done, pitch);

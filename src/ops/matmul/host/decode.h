@@ -7,6 +7,15 @@
 
 enum { TW_PAIR = 2 * TW_LANES, TW_RUN_PAIRS = TW_RUN / TW_PAIR };
 
+/* E4M3 read as fp16 comes out reduced by 2 to this power. */
+enum { TW_E4M3_GAP = 8 };
+
+/* Whether a caller that takes `any_order` gets a pair's even elements and then its odd ones, which is faster. */
+TW_INLINE bool tw_splits(int32_t dtype)
+{
+    return TW_LANES == 16 && (dtype == TW_FLOAT4_E2M1 || dtype == TW_FLOAT8_E4M3FN);
+}
+
 typedef struct tw_pair {
     tw_vf at[2];
 } tw_pair;
@@ -41,12 +50,12 @@ TW_INLINE tw_halves tw_load_signed_bytes(const uint8_t *from)
 
 TW_INLINE tw_pair tw_widen(tw_halves x)
 {
-#ifdef __x86_64__
-    /* From memory the conversion needs no shuffles, which are what limits the decoders. */
-    _Alignas(64) uint16_t halves[TW_PAIR];
-    memcpy(halves, &x, sizeof x);
-    __asm__("" : "+m"(halves));
-    return (tw_pair){{tw_load_f16(halves), tw_load_f16(halves + TW_LANES)}};
+#if defined(TW_TARGET_AVX512)
+    return (tw_pair){{_mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)x)),
+                      _mm512_cvtph_ps(_mm512_extracti64x4_epi64((__m512i)x, 1))}};
+#elif defined(TW_TARGET_AVX2)
+    return (tw_pair){{_mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)x)),
+                      _mm256_cvtph_ps(_mm256_extracti128_si256((__m256i)x, 1))}};
 #else
     return (tw_pair){{vcvt_f32_f16(vget_low_f16((float16x8_t)x)), vcvt_high_f32_f16((float16x8_t)x)}};
 #endif
@@ -54,15 +63,22 @@ TW_INLINE tw_pair tw_widen(tw_halves x)
 
 TW_INLINE tw_pair tw_e5m2_pair(const uint8_t *from) { return tw_widen(tw_load_signed_bytes(from) << 8); }
 
-TW_INLINE tw_pair tw_e4m3_pair(const uint8_t *from, uint32_t scale)
+TW_INLINE tw_halves tw_load_bytes_times_128(const uint8_t *from, __attribute__((unused)) bool any_order)
 {
-    enum { EXPONENT_GAP = 8 };
+#ifdef TW_TARGET_AVX512
+    const __m512i even_then_odd = _mm512_mask_set1_epi16(_mm512_set1_epi16(128), 0xffff0000, INT16_MIN);
+    if (any_order)
+        return (tw_halves)_mm512_maddubs_epi16(even_then_odd,
+                                               _mm512_broadcast_i64x4(_mm256_loadu_si256((const void *)from)));
+#endif
+    return tw_load_signed_bytes(from) << 7;
+}
+
+TW_INLINE tw_pair tw_reduced_e4m3_pair(const uint8_t *from, bool any_order)
+{
     /* The sign lands in bits 15 and 14. Only NaN carries into bit 14, so it alone keeps that bit, and stays NaN. */
-    const tw_halves shifted = tw_load_signed_bytes(from) << 7;
-    const tw_pair small = tw_widen(shifted ^ ((shifted + 0x80) & 0x4000));
-    if (__builtin_expect(scale >= 255 - EXPONENT_GAP, 0))
-        return tw_scaled_pair(tw_scaled_pair(small, 1 << EXPONENT_GAP), tw_codes.e8m0[scale]);
-    return tw_scaled_pair(small, tw_codes.e8m0[(size_t)scale + EXPONENT_GAP]);
+    const tw_halves shifted = tw_load_bytes_times_128(from, any_order);
+    return tw_widen(shifted ^ ((shifted + 0x80) & 0x4000));
 }
 #else
 TW_INLINE tw_pair tw_e5m2_pair(const uint8_t *from)
@@ -70,11 +86,22 @@ TW_INLINE tw_pair tw_e5m2_pair(const uint8_t *from)
     return (tw_pair){{tw_decode_e5m2(from[0]), tw_decode_e5m2(from[1])}};
 }
 
-TW_INLINE tw_pair tw_e4m3_pair(const uint8_t *from, uint32_t scale)
+TW_INLINE tw_pair tw_reduced_e4m3_pair(const uint8_t *from, __attribute__((unused)) bool any_order)
 {
-    return tw_scaled_pair((tw_pair){{tw_decode_e4m3(from[0]), tw_decode_e4m3(from[1])}}, tw_codes.e8m0[scale]);
+    return tw_scaled_pair((tw_pair){{tw_decode_e4m3(from[0]), tw_decode_e4m3(from[1])}}, 1.0f / (1 << TW_E4M3_GAP));
 }
 #endif
+
+/* Whether the factor that E4M3 lacks can be folded into this scale. */
+TW_INLINE bool tw_scale_has_room(uint32_t scale) { return __builtin_expect(scale < 255 - TW_E4M3_GAP, 1); }
+
+TW_INLINE tw_pair tw_e4m3_pair(const uint8_t *from, uint32_t scale, bool any_order)
+{
+    const tw_pair reduced = tw_reduced_e4m3_pair(from, any_order);
+    if (tw_scale_has_room(scale))
+        return tw_scaled_pair(reduced, tw_codes.e8m0[(size_t)scale + TW_E4M3_GAP]);
+    return tw_scaled_pair(tw_scaled_pair(reduced, 1 << TW_E4M3_GAP), tw_codes.e8m0[scale]);
+}
 
 TW_INLINE tw_pair tw_hifloat8_pair(const uint8_t *from)
 {
@@ -90,13 +117,6 @@ TW_INLINE tw_pair tw_hifloat8_pair(const uint8_t *from)
                       tw_gather(tw_codes.hifloat8, (tw_vi)tw_load_u8(from + TW_LANES))}};
 #endif
 }
-
-/* AVX-512 decodes E2M1 fastest as the even elements and then the odd ones, for a caller that asks for `any_order`. */
-#ifdef TW_TARGET_AVX512
-enum { TW_E2M1_SPLITS = true };
-#else
-enum { TW_E2M1_SPLITS = false };
-#endif
 
 TW_INLINE tw_pair tw_e2m1_pair(const uint8_t *from, uint32_t scale, __attribute__((unused)) bool any_order)
 {
@@ -138,7 +158,7 @@ TW_INLINE tw_pair tw_decode_pair(const uint8_t *run, int index, int32_t dtype, u
     case TW_FLOAT4_E2M1:
         return tw_e2m1_pair(from, scale, any_order);
     case TW_FLOAT8_E4M3FN:
-        return tw_e4m3_pair(from, scale);
+        return tw_e4m3_pair(from, scale, any_order);
     case TW_FLOAT8_E5M2:
         return tw_e5m2_pair(from);
     case TW_HIFLOAT8:
@@ -176,4 +196,24 @@ TW_INLINE tw_runs tw_runs_at(const tw_source *source, int64_t batch, int64_t lin
         .element_pitch = tw_bytes_of(elements->rows.stride, dtype),
         .scale_pitch = source->scales.rows.stride,
     };
+}
+
+/* The scales of one run, where blocks cross lines. CANN interleaves those of two blocks. */
+static inline void tw_decode_lane_scales(const tw_patch *patch, tw_range positions, float *scales)
+{
+    const uint8_t *codes = tw_scale_address(patch->source, patch->batch, patch->lines.begin / TW_RUN, positions.begin);
+    const int64_t stride = patch->source->scales.columns.stride;
+    const tw_axis blocks = patch->source->scales.rows;
+    if (stride == 2 && blocks.shift == 1 && blocks.inner_stride == 1 && positions.count == TW_RUN) {
+        const int second = (int)(patch->lines.begin / TW_RUN % 2);
+        uint16_t pairs[TW_RUN];
+        memcpy(pairs, codes - second, sizeof pairs);
+        for (int i = 0; i < TW_RUN; i += TW_LANES)
+            tw_store(scales + i, tw_decode_e8m0(tw_load_u16(pairs + i) >> 8 * second & 0xff));
+        return;
+    }
+    for (int64_t i = 0; i < positions.count; i++)
+        scales[i] = tw_codes.e8m0[codes[i * stride]];
+    for (int64_t i = positions.count; i < TW_RUN; i++)
+        scales[i] = 1;
 }

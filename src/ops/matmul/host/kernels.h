@@ -2,7 +2,8 @@
  * The CPU kernels. Weights are never transposed: they are decoded in runs of 32 neighbours, and the axis that those
  * lie along chooses the kernel.
  *
- *     stream          runs along k, few rows   decodes into registers and multiplies at once
+ *     row stream      runs along k, few rows   decodes into registers and multiplies at once
+ *     column stream   runs along n, few rows   likewise
  *     row panels      runs along k             broadcasts decoded weights against activations packed along m
  *     column panels   runs along n             broadcasts activations against decoded weights
  */
@@ -84,7 +85,8 @@ typedef struct tw_tile {
 TW_INLINE int64_t tw_sum_pitch(const tw_cpu_tiles *sizes) { return sizes->n + 16; }
 
 typedef void tw_tile_kernel(const tw_tile *tile);
-TW_DECLARE_PER_ISA(tw_tile_kernel, tw_stream_tile);
+TW_DECLARE_PER_ISA(tw_tile_kernel, tw_row_stream_tile);
+TW_DECLARE_PER_ISA(tw_tile_kernel, tw_column_stream_tile);
 TW_DECLARE_PER_ISA(tw_tile_kernel, tw_row_panel_tile);
 TW_DECLARE_PER_ISA(tw_tile_kernel, tw_column_panel_tile);
 TW_DECLARE_PER_ISA(tw_tile_kernel, tw_zero_sum_tile);

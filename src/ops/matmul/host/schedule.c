@@ -103,7 +103,7 @@ typedef struct schedule {
     tw_source x, w;
     bool runs_along_k;
     const tw_arithmetic *arithmetic;
-    int64_t stream_rows; /* The most that the streaming kernel takes. */
+    int64_t stream_rows; /* The most that a streaming kernel takes. */
     tw_cpu_tiles sizes;
     int64_t column_tiles, workers;
     scratch layout;
@@ -138,8 +138,10 @@ static schedule schedule_of(const tw_exec *exec, const tw_product *product)
 
     const tw_arithmetic *integers = plan.runs_along_k ? integer_arithmetic(&plan.x, &plan.w, exec->isa) : NULL;
     plan.arithmetic = integers ? integers : TW_FOR_ISA(tw_float_arithmetic, exec->isa);
-    if (plan.runs_along_k && plan.w.is_dense && !plan.w.blocks_cross_lines)
-        plan.stream_rows = exec->isa >= TW_ISA_AVX512 && !integers ? 8 : 4;
+    if (plan.w.is_dense && !plan.runs_along_k)
+        plan.stream_rows = TW_STREAM_ROWS;
+    else if (plan.w.is_dense && !plan.w.blocks_cross_lines) /* A wide vector of a panel would be half empty. */
+        plan.stream_rows = exec->isa >= TW_ISA_AVX512 && !integers ? TW_MAX_STREAM_ROWS : TW_STREAM_ROWS;
 
     const int64_t batches = is_grouped(product) ? 1 : product->batches;
     const tw_cpu_problem problem = {batches, product->m, product->n, product->k, plan.runs_along_k};
@@ -195,7 +197,8 @@ static kernel choose_kernel(const schedule *plan, int64_t rows, bool has_terms)
     if (!has_terms)
         return (kernel){"zero_sum", TW_FOR_ISA(tw_zero_sum_tile, plan->isa)};
     if (rows <= plan->stream_rows)
-        return (kernel){"stream", TW_FOR_ISA(tw_stream_tile, plan->isa)};
+        return plan->runs_along_k ? (kernel){"row_stream", TW_FOR_ISA(tw_row_stream_tile, plan->isa)}
+                                  : (kernel){"column_stream", TW_FOR_ISA(tw_column_stream_tile, plan->isa)};
     if (!plan->runs_along_k)
         return (kernel){"column_panels", TW_FOR_ISA(tw_column_panel_tile, plan->isa)};
     return (kernel){plan->arithmetic->words_per_run == TW_RUN ? "row_panels" : "integer_row_panels",

@@ -18,13 +18,17 @@ int64_t tw_even_piece(int64_t extent, int64_t limit, int64_t unit)
     return tw_round_up(tw_ceil_div(extent, tw_ceil_div(extent, limit)), unit);
 }
 
+/* Where runs lie along n, a tile's width is the length of each read. Fewer rows get wider and shallower pieces. */
+static int64_t widening(tw_cpu_problem problem)
+{
+    return problem.runs_along_k ? 1 : problem.m <= ROWS_LIKE_A_READ ? 8 : problem.m <= TW_TILE_M_UNIT ? 3 : 1;
+}
+
 static int64_t strip_depth(tw_cpu_problem problem, tw_cpu_machine machine)
 {
-    /* Each step along such a strip reads another row of weights, and with few rows of x their order sets the pace. */
-    if (!problem.runs_along_k && problem.m <= ROWS_LIKE_A_READ)
-        return BLOCK;
-    const int64_t bytes = !problem.runs_along_k && problem.m <= 64 ? machine.l1_bytes / 2 : machine.l1_bytes;
-    return clamp(tw_round_down(bytes / (BLOCK * FLOAT_BYTES), BLOCK), BLOCK, TW_MAX_STRIP_DEPTH);
+    const int64_t deepest = clamp(machine.l1_bytes / (BLOCK * FLOAT_BYTES), BLOCK, TW_MAX_STRIP_DEPTH);
+    const int64_t shares = !problem.runs_along_k && problem.m <= 4 * TW_TILE_M_UNIT ? 2 : 1;
+    return tw_max64(tw_round_down(deepest / tw_max64(shares, widening(problem)), BLOCK), BLOCK);
 }
 
 static bool needs_more_tasks(tw_cpu_problem problem, tw_cpu_machine machine, tw_cpu_tiles tiles)
@@ -42,7 +46,7 @@ tw_cpu_tiles tw_plan_cpu_tiles(tw_cpu_problem problem, tw_cpu_machine machine)
     const int64_t panel = clamp(machine.l2_bytes, 1 << 16, 1 << 21) / 2 / FLOAT_BYTES;
     const int64_t tallest = clamp(tw_round_down(panel / TW_MAX_STRIP_DEPTH, TW_TILE_M_UNIT), TW_TILE_M_UNIT, 256);
     tiles.m = tw_even_piece(problem.m, tallest, TW_TILE_M_UNIT);
-    tiles.n = tw_even_piece(problem.n, WIDEST_TILE, TW_TILE_N_UNIT);
+    tiles.n = tw_even_piece(problem.n, WIDEST_TILE * widening(problem), TW_TILE_N_UNIT);
 
     while (needs_more_tasks(problem, machine, tiles)) {
         if (tiles.n > tw_max64(tiles.m, TW_TILE_N_UNIT))

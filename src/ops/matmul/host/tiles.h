@@ -10,7 +10,8 @@ enum {
     TW_MAX_STRIP_DEPTH = 256,
     TW_STRIP_PITCH = TW_MAX_STRIP_DEPTH + 16, /* No power of two, so that lines fall in different cache sets. */
     TW_MAX_TILE_K = 4096,
-    TW_MAX_STREAM_ROWS = 12,
+    TW_STREAM_ROWS = 4, /* In one pass of a streaming kernel. */
+    TW_MAX_STREAM_ROWS = 2 * TW_STREAM_ROWS,
 };
 
 typedef struct tw_cpu_problem {

@@ -1,6 +1,6 @@
 /* The work on quantized operands that gains nothing from vectors. */
-#include "formats/codes.h"
 #include "core/float_mode.h"
+#include "formats/codes.h"
 #include "ops/matmul/host/kernels.h"
 
 #include <pthread.h>

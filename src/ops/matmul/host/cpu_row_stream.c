@@ -1,8 +1,8 @@
-/* The kernel for a few rows, where memory sets the pace: each weight goes from its bytes to the sums in registers. */
+/* The kernel for a few rows, with runs along k: each weight goes from its bytes to the sums in registers. */
 #include "ops/matmul/host/decode.h"
 
 /* The lines of weights, and the most rows of activations, that one pass multiplies. */
-enum { LINES = TW_PANEL_ROWS == 12 ? 4 : 2, ROWS = 4, LINES_AHEAD = 8 };
+enum { LINES = TW_PANEL_ROWS == 12 ? 4 : 2, ROWS = TW_STREAM_ROWS, LINES_AHEAD = 8 };
 
 typedef struct pass {
     const int64_t (*offsets)[2]; /* From a line's start to each run's elements and scale. */
@@ -52,6 +52,16 @@ TW_INLINE void multiply(const pass *job, int32_t dtype, int rows)
 
 TW_INLINE tw_vf add_run(tw_vf sum, const uint8_t *codes, uint32_t scale, int32_t dtype, const float *x)
 {
+    if (dtype == TW_FLOAT8_E4M3FN && tw_scale_has_room(scale)) { /* Scaling the run's sum saves multiplications. */
+        tw_vf partial = tw_splat(0);
+        TW_UNROLL_PAIRS
+        for (int i = 0; i < TW_RUN_PAIRS; i++) {
+            const tw_pair pair = tw_reduced_e4m3_pair(codes + i * TW_PAIR, true);
+            partial = tw_multiply_add(pair.at[0], tw_load(x + i * TW_PAIR), partial);
+            partial = tw_multiply_add(pair.at[1], tw_load(x + i * TW_PAIR + TW_LANES), partial);
+        }
+        return tw_multiply_add(partial, tw_splat(tw_codes.e8m0[(size_t)scale + TW_E4M3_GAP]), sum);
+    }
     TW_UNROLL_PAIRS
     for (int i = 0; i < TW_RUN_PAIRS; i++) {
         const tw_pair pair = tw_decode_pair(codes, i, dtype, scale, true);
@@ -103,7 +113,7 @@ DEFINE_MULTIPLY(multiply_hifloat8, TW_HIFLOAT8)
 /* Lays the activations out as each pass reads them, in the order in which the weights are decoded. */
 static void pack_activations(const tw_tile *tile, tw_range depth)
 {
-    const bool splits = TW_E2M1_SPLITS && tile->w->elements.dtype == TW_FLOAT4_E2M1;
+    const bool splits = tw_splits(tile->w->elements.dtype);
     float *to = tile->panel;
     for (int64_t row = 0; row < tile->rows.count; row += ROWS) {
         for (int64_t done = 0; done < depth.count; done += TW_MAX_STRIP_DEPTH) {
@@ -171,7 +181,7 @@ static void add_depth(const tw_tile *tile, tw_range depth)
     }
 }
 
-void TW_PER_ISA(tw_stream_tile)(const tw_tile *tile)
+void TW_PER_ISA(tw_row_stream_tile)(const tw_tile *tile)
 {
     const int64_t pitch = tw_sum_pitch(tile->sizes), k = tile->product->k;
     const tw_range whole_runs = {0, tw_round_down(k, TW_RUN)};
