@@ -9,6 +9,8 @@ VENV ?= .venv
 
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+# uv installs no bytecode, so if Python cannot keep its own, every start compiles PyTorch again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test abi clean configure
 .NOTPARALLEL:
