@@ -13,7 +13,7 @@ foreach(target ${targets})
     cmake_path(GET target STEM name)
     file(GLOB parts CONFIGURE_DEPENDS ${name}/*.c)
     set_source_files_properties(${parts} PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=address") # They visit every byte.
-    add_executable(fuzz_${name} ${target} ${parts})
+    add_executable(fuzz_${name} ${target} ${parts} operators/input.c) # Every target draws its choices from there.
     target_link_libraries(fuzz_${name} PRIVATE ${libraries} m)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
     set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
