@@ -40,7 +40,7 @@ void *test_alloc(size_t bytes)
     char *start = mmap(NULL, usable + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     CHECK(start != MAP_FAILED);
     remember(start, usable + 2 * page);
-    CHECK(mprotect(start + page, usable, PROT_READ | PROT_WRITE) == 0);
+    CHECK(usable == 0 || mprotect(start + page, usable, PROT_READ | PROT_WRITE) == 0);
     return start + page + (test_guard_before ? 0 : usable - bytes);
 }
 
