@@ -5,10 +5,12 @@
 OPERATOR(mx_experts);
 OPERATOR(mx_experts_grad);
 
+static int64_t width(void) { return 32 * (1 + extent() % ((int64_t)1 << 50)); }
+
 void fuzz_experts(void)
 {
     const int64_t tokens = extent(), choices = integer(choose(4)) % 9, experts = integer(1 + choose(5));
-    const int64_t hidden = 32 * (extent() % ((int64_t)1 << 50)), inner = 32 * (extent() % ((int64_t)1 << 50));
+    const int64_t hidden = width(), inner = width();
     const int32_t dtype = float_dtype(), weight_dtype = PICK(TW_FLOAT4_E2M1, TW_FLOAT8_E4M3FN);
     const tw_tensor rows = FORM(dtype, tokens, hidden), routing = FORM(float_dtype(), tokens, choices);
     const tw_tensor gate_up_bias = FORM(float_dtype(), experts, 2 * inner),
