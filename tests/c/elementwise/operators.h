@@ -24,7 +24,7 @@ enum { OPTIMIZER_ASSIGN, WEIGHT_ASSIGN, NEXT_M_V, NEXT_M_V_WITH_DECAY, NEXT_RIGH
 extern const elementwise_operator operators[OPERATOR_COUNT];
 
 #define FOR_EACH_OPERATOR(op)                                                                                          \
-    for (const elementwise_operator *op = operators; (op) < operators + OPERATOR_COUNT; (op)++)
+    for (const elementwise_operator *(op) = operators; (op) < operators + OPERATOR_COUNT; (op)++)
 
 static inline bool is_written(char role) { return role == 'u' || role == 'o'; }
 

@@ -244,3 +244,11 @@ def test_out_must_have_an_entry_for_each_output():
         ops.lamb_next_right(**operands, out=[torch.empty(2)])
     with pytest.raises(ValueError, match=r"denominator has shape \[3\]"):
         ops.lamb_next_right(**operands, out=[torch.empty(2), torch.empty(3)])
+
+
+@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
+def test_a_compiled_function_may_call_it():
+    operator = ops.apply_centered_rms_prop
+    operands = sample_operands(operator, [2, 3], (), torch.float32, "cpu")
+    wanted = operator(**clones(operands))
+    assert_same(torch.compile(lambda given: operator(**given), backend="eager")(operands), wanted)
