@@ -143,12 +143,13 @@ TW_INLINE tw_vu encode_bytes(const tw_convert_run *run, int64_t first, int64_t o
     return code_of(even, even_factor, v) | code_of(odd, odd_factor, v) << 4;
 }
 
-/* Asks for the floats that follow the run, so that memory stays busy while this pass works from the cache. */
-TW_INLINE void prefetch_following(const tw_convert_run *run, int64_t first, int64_t count, int32_t dtype)
+/* Asks for a later run's floats, so that memory stays busy while this one works from the cache. */
+TW_INLINE void prefetch_ahead(const tw_convert_run *run, int64_t first, int64_t count, int32_t dtype)
 {
-    const uintptr_t start = (uintptr_t)run->floats + (uintptr_t)((run->count + first) * tw_float_bytes(dtype));
+    const uintptr_t start =
+        (uintptr_t)run->floats + (uintptr_t)(run->lookahead + first) * (uintptr_t)tw_float_bytes(dtype);
     TW_UNROLL
-    for (int64_t byte = 0; byte < count * tw_float_bytes(dtype); byte += CACHE_LINE)
+    for (int64_t byte = 0; TW_LANES > 1 && byte < count * tw_float_bytes(dtype); byte += CACHE_LINE)
         __builtin_prefetch((const void *)(start + (uintptr_t)byte), 0, 2);
 }
 
@@ -157,7 +158,7 @@ TW_INLINE void encode(const tw_convert_run *run, variant v, int32_t dtype)
     const int per_byte = tw_is_4bit(v.code_dtype) ? 2 : 1, per_vector = per_byte * TW_LANES;
     uint8_t *to = run->codes;
     for (int64_t first = 0; first < run->count; first += 4 * per_vector, to += 4 * TW_LANES) {
-        prefetch_following(run, first, 4 * per_vector, dtype);
+        prefetch_ahead(run, first, 4 * per_vector, dtype);
         tw_vi bytes[4];
         TW_UNROLL
         for (int part = 0; part < 4; part++)
@@ -166,10 +167,20 @@ TW_INLINE void encode(const tw_convert_run *run, variant v, int32_t dtype)
     }
 }
 
+/* A value has at most four significant bits, so a NaN has nothing in its lower half for rounding to carry from. */
+TW_INLINE void store_decoded(void *floats, int64_t index, int32_t dtype, tw_vf x)
+{
+    if (dtype == TW_BFLOAT16)
+        tw_store_high_u16((uint16_t *)floats + index, tw_bits(x) + 0x7fff + (tw_bits(x) >> 16 & 1));
+    else
+        tw_store_from_float(floats, index, dtype, x);
+}
+
 TW_INLINE void decode(const tw_convert_run *run, variant v, int32_t dtype)
 {
     const uint8_t *from = run->codes;
     for (int64_t first = 0; first < run->count; first += 2 * TW_LANES) {
+        prefetch_ahead(run, first, 2 * TW_LANES, dtype);
         tw_vf values[2];
         tw_load_decoded_pair(from, v.code_dtype, &values[0], &values[1]);
         from += tw_is_4bit(v.code_dtype) ? TW_LANES : 2 * TW_LANES;
@@ -177,7 +188,7 @@ TW_INLINE void decode(const tw_convert_run *run, variant v, int32_t dtype)
         for (int part = 0; part < 2; part++) {
             if (v.scaling != TW_UNSCALED)
                 values[part] *= factors_at(run, first, part * TW_LANES, v.scaling);
-            tw_store_from_float(run->floats, first + part * TW_LANES, dtype, values[part]);
+            store_decoded(run->floats, first + part * TW_LANES, dtype, values[part]);
         }
     }
 }

@@ -11,7 +11,7 @@ enum {
     TILE_ELEMENTS = 4096,
     TILE_GROUPS = TILE_ELEMENTS / TW_MX_GROUP,
     STRIDED_LINES = 32, /* Enough to use the whole of each cache line that a transposed operand brings. */
-    WIDE_LINES = 1024,  /* A tile's lines where vectors run across: long rows, yet a block of them stays in L2. */
+    WIDE_LINES = 2048,  /* A tile's lines where vectors run across: long rows, yet a block of them stays in L2. */
     TASK_ELEMENTS = 32768,
 };
 
@@ -170,7 +170,8 @@ static void convert_along(const walk *w, const tile *t)
         memset(address_of(from->run, first_padding, from->bits), 0, (size_t)((count - first_padding) * from->bits / 8));
         copy_tile(from->staged, from->operand, t, from->bits, true);
     }
-    const tw_convert_run run = {sides[0].run, sides[1].run, factors, c->scales ? TW_BY_GROUP : TW_UNSCALED, count};
+    const tw_convert_run run = {sides[0].run, sides[1].run, factors, c->scales ? TW_BY_GROUP : TW_UNSCALED,
+                                count,        count};
     if (c->scales)
         find_group_factors(w, t, &run, factors);
     w->kernels->convert(c, &run);
@@ -193,11 +194,12 @@ static void convert_across(const walk *w, const tile *t)
             w->kernels->measure_elements(
                 c, address_of(c->floats, t->start.floats + row * c->along.stride.floats, float_bits), t->lines, amax);
         w->kernels->choose_scales(c, amax, t->lines, scales, factors);
-        for (int64_t line = 0; line < t->lines; line++)
-            tw_store_scale(c, t->start.scales + line * scale_stride, t->first_block, scales[line]);
+        const tw_conversion own = *c; /* A copy, which the stores cannot alias. */
+        for (int64_t line = 0, lines = t->lines, start = t->start.scales, block = t->first_block; line < lines; line++)
+            tw_store_scale(&own, start + line * scale_stride, block, scales[line]);
     } else {
         const uint8_t *first = c->scales + t->start.scales + tw_scale_offset(c, t->first_block);
-        for (int64_t line = 0; line < t->lines; line++)
+        for (int64_t line = 0, lines = t->lines; line < lines; line++)
             scales[line] = first[line * scale_stride];
         w->kernels->decode_scales(scales, t->lines, factors);
     }
@@ -205,7 +207,7 @@ static void convert_across(const walk *w, const tile *t)
         const tw_offsets at = tw_advance(t->start, c->along.stride, row);
         w->kernels->convert(c, &(tw_convert_run){address_of(c->floats, at.floats, float_bits),
                                                  address_of(c->codes, at.codes, code_bits), factors, TW_BY_ELEMENT,
-                                                 t->lines});
+                                                 t->lines, t->length * c->along.stride.floats});
     }
 }
 
@@ -242,18 +244,14 @@ static void run_task(void *context, int64_t task, int32_t worker)
 {
     (void)worker;
     const walk *w = context;
-    /* Tiles follow one another in the direction that vectors run. */
-    const int64_t inner_tiles = w->runs_across ? w->tiles_across : w->tiles_along;
-    const int64_t outer_tiles = w->runs_across ? w->tiles_along : w->tiles_across;
-    const int64_t first = task * w->tiles_per_task;
-    int64_t inner = first % inner_tiles, outer = first / inner_tiles % outer_tiles,
-            plane = first / inner_tiles / outer_tiles;
+    const int64_t first = task * w->tiles_per_task, band = first / w->tiles_along;
+    int64_t along = first % w->tiles_along, across = band % w->tiles_across, plane = band / w->tiles_across;
     for (int64_t left = tw_min64(w->tiles_per_task, w->tiles - first); left > 0; left--) {
-        convert_tile(w, plane, w->runs_across ? inner : outer, w->runs_across ? outer : inner);
-        if (++inner == inner_tiles)
-            inner = 0, outer++;
-        if (outer == outer_tiles)
-            outer = 0, plane++;
+        convert_tile(w, plane, across, along);
+        if (++along == w->tiles_along)
+            along = 0, across++;
+        if (across == w->tiles_across)
+            across = 0, plane++;
     }
 }
 
