@@ -18,7 +18,7 @@ TW_INLINE void update_full(const chunk_state *state, const tw_run *given, int32_
         const tw_moments now =
             tw_adamw_moments(rule, false, &c, (tw_moments){tw_load(m + i), tw_load(v + i)}, (tw_scales){1, 1},
                              tw_load_as_float(run.at[TW_GRAD], i, dtype), &denominator);
-        tw_store(m + i, now.m);
+        tw_store(m + i, now.m * c.m_unit);
         tw_store(v + i, now.v);
         const tw_vf param = tw_adamw_param(rule, &c, tw_load_as_float(run.at[TW_PARAM], i, dtype), now.m, denominator);
         tw_store_param(&c.step, run.at[TW_PARAM], i, dtype, param, tw_spread((uint32_t)(run.first + i)));
@@ -63,7 +63,7 @@ TW_INLINE void advance_moments(const chunk_state *state, const tw_run *run, open
         largest_v = tw_max_u(largest_v, tw_size_of_v(rule, now.v));
     }
     const tw_scales absmax =
-        tw_adamw_scales(rule, tw_largest_lane_u(largest_m), tw_largest_lane_u(largest_v), &block->normalizers);
+        tw_adamw_scales(rule, &c, tw_largest_lane_u(largest_m), tw_largest_lane_u(largest_v), &block->normalizers);
     *absmax_m = absmax.m, *absmax_v = absmax.v;
 }
 

@@ -17,7 +17,7 @@ __device__ __forceinline__ void update_full(const tw_lane_view &view, const tw_a
     for (int i = 0; i < TW_LANE_ELEMENTS; i++) {
         float denominator;
         const tw_moments now = tw_adamw_moments(RULE, false, &c, {m.at[i], v.at[i]}, {1, 1}, grad[i], &denominator);
-        m.at[i] = now.m, v.at[i] = now.v;
+        m.at[i] = now.m * c.m_unit, v.at[i] = now.v;
         param.set(c.step, view, i, tw_adamw_param(RULE, &c, param[i], now.m, denominator));
     }
     view.store(TW_PARAM, param.stored);
@@ -47,7 +47,7 @@ __device__ __forceinline__ void update_coded(const tw_lane_view &view, const tw_
         largest_v = tw_max_u(largest_v, tw_size_of_v(RULE, now[i].v));
     }
     tw_scales normalizers;
-    const tw_scales absmax = tw_adamw_scales(RULE, __reduce_max_sync(TW_WHOLE_WARP, largest_m),
+    const tw_scales absmax = tw_adamw_scales(RULE, &c, __reduce_max_sync(TW_WHOLE_WARP, largest_m),
                                              __reduce_max_sync(TW_WHOLE_WARP, largest_v), &normalizers);
 
     TW_UNROLL

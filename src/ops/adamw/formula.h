@@ -12,21 +12,32 @@ typedef struct tw_adamw_options {
     int32_t rule;
 } tw_adamw_options;
 
+/*
+ * The stable rule saves two multiplications an element: its gradient comes already times sqrt(1 - beta2), and it holds
+ * m in a unit in which that gradient is simply added. Under CANN's rule the unit is 1.
+ */
 typedef struct tw_adamw_coefficients {
     tw_step step;
-    float grad_factor, beta1, beta2, rest1, rest2, eps, step_size, decay;
+    float grad_factor, m_unit, beta1, beta2, eps, step_size, decay;
+    float rest1, rest2;           /* For CANN's rule. */
+    float least_grad, grad_limit; /* For the stable one. */
 } tw_adamw_coefficients;
 
 TW_INLINE tw_adamw_coefficients tw_adamw_prepare(const tw_adamw_options *options, tw_step step)
 {
+    const bool is_stable = options->rule == TW_ADAMW_STABLE;
     const double root_correction = sqrt(tw_bias_correction(options->beta2, step.number));
+    const double root_rest = is_stable ? sqrt(1 - options->beta2) : 1,
+                 unit = is_stable ? (1 - options->beta1) / root_rest : 1;
+    const float grad_factor = step.grad_factor * options->gnorm_scale;
     tw_adamw_coefficients c;
     c.step = step;
-    c.grad_factor = step.grad_factor * options->gnorm_scale;
-    c.beta1 = (float)options->beta1, c.rest1 = (float)(1 - options->beta1);
+    c.grad_factor = grad_factor * (float)root_rest, c.m_unit = (float)unit;
+    c.beta1 = (float)(options->beta1 / unit), c.rest1 = (float)(1 - options->beta1);
     c.beta2 = (float)options->beta2, c.rest2 = (float)(1 - options->beta2);
-    c.eps = (float)(options->eps * root_correction);
-    c.step_size = (float)(-step.lr * root_correction / tw_bias_correction(options->beta1, step.number));
+    c.least_grad = 0x1p-56F / fabsf(grad_factor), c.grad_limit = 0x1p63F / fabsf(grad_factor);
+    c.eps = (float)(options->eps * root_correction) + 0 * grad_factor; /* A factor that is not finite must show. */
+    c.step_size = (float)(-step.lr * root_correction / tw_bias_correction(options->beta1, step.number) * unit);
     c.decay = options->weight_decay > 0 ? 1 - step.lr * (float)options->weight_decay : 1;
     return c;
 }
@@ -40,7 +51,8 @@ typedef struct tw_scales {
     float m, v;
 } tw_scales;
 
-/* The old moments are `old` times `absmax`. Yields the denominator of the update as well. */
+/* The old moments are `old` times `absmax`, and the new m is in m_unit. Yields the denominator of the update as well.
+ */
 TW_INLINE tw_moments tw_adamw_moments(int32_t rule, bool is_coded, const tw_adamw_coefficients *c, tw_moments old,
                                       tw_scales absmax, tw_vf raw_grad, tw_vf *denominator)
 {
@@ -53,13 +65,13 @@ TW_INLINE tw_moments tw_adamw_moments(int32_t rule, bool is_coded, const tw_adam
         return now;
     }
     /* One square that is not a normal number would spoil, or slow down, a whole block. */
-    const tw_vf size = tw_abs(grad);
-    const tw_mask is_usable = tw_both(tw_ge(size, tw_splat(0x1p-56F)), tw_lt(size, tw_splat(0x1p63F)));
+    const tw_vf size = tw_abs(raw_grad);
+    const tw_mask is_usable = tw_both(tw_ge(size, tw_splat(c->least_grad)), tw_lt(size, tw_splat(c->grad_limit)));
     const tw_vf seen = is_coded ? tw_select(is_usable, grad, tw_splat(0)) : grad;
-    now.m = tw_fma(old.m, tw_splat(absmax.m * c->beta1), seen * c->rest1);
-    now.v = tw_fma(old.v, tw_splat(absmax.v * c->beta2), (seen * c->rest2) * seen);
+    now.m = tw_fma(old.m, tw_splat(absmax.m * c->beta1), seen);
+    now.v = tw_fma(old.v, tw_splat(absmax.v * c->beta2), seen * seen);
     /* 0 times a gradient that is not finite is NaN, so divergence still shows in its own parameter. */
-    *denominator = tw_sqrt(now.v) + tw_fma(grad, tw_splat(0), tw_splat(c->eps));
+    *denominator = tw_sqrt(now.v) + tw_fma(raw_grad, tw_splat(0), tw_splat(c->eps));
     return now;
 }
 
@@ -75,7 +87,7 @@ TW_INLINE tw_vu tw_size_of_m(tw_vf m) { return tw_bits(tw_abs(m)); }
 TW_INLINE tw_vu tw_size_of_v(int32_t rule, tw_vf v) { return rule == TW_ADAMW_CANN ? tw_size_of_m(v) : tw_bits(v); }
 
 /* The absmax to store for a block's largest size, and what the encoder then multiplies or divides by. */
-TW_INLINE float tw_adamw_absmax(int32_t rule, uint32_t largest_bits, float last_cell, float *normalizer)
+TW_INLINE float tw_adamw_absmax(int32_t rule, uint32_t largest_bits, float unit, float last_cell, float *normalizer)
 {
     float largest = 0;
     memcpy(&largest, &largest_bits, sizeof largest);
@@ -84,14 +96,15 @@ TW_INLINE float tw_adamw_absmax(int32_t rule, uint32_t largest_bits, float last_
         return largest;
     }
     /* The largest lands exactly on the last cell, which exists for both signs. Subnormal state would be slow. */
-    *normalizer = largest >= 0x1p-100F ? last_cell / largest : 0;
-    return largest < 0x1p-100F ? 0 : largest * (1 / last_cell);
+    *normalizer = largest * unit >= 0x1p-100F ? last_cell / largest : 0;
+    return largest * unit < 0x1p-100F ? 0 : largest * (unit / last_cell);
 }
 
-TW_INLINE tw_scales tw_adamw_scales(int32_t rule, uint32_t largest_m, uint32_t largest_v, tw_scales *normalizers)
+TW_INLINE tw_scales tw_adamw_scales(int32_t rule, const tw_adamw_coefficients *c, uint32_t largest_m,
+                                    uint32_t largest_v, tw_scales *normalizers)
 {
-    const tw_scales absmax = {tw_adamw_absmax(rule, largest_m, (float)(1 - 0.45 / 64), &normalizers->m),
-                              tw_adamw_absmax(rule, largest_v, (float)(1 - 0.45 / 128), &normalizers->v)};
+    const tw_scales absmax = {tw_adamw_absmax(rule, largest_m, c->m_unit, (float)(1 - 0.45 / 64), &normalizers->m),
+                              tw_adamw_absmax(rule, largest_v, 1, (float)(1 - 0.45 / 128), &normalizers->v)};
     return absmax;
 }
 
