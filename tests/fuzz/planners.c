@@ -18,7 +18,7 @@ static int64_t amount(int32_t bits)
 static int64_t figure(void) { return choose(4) ? 0 : amount(30); }
 static int32_t dtype(int32_t valid) { return (int32_t)integer(valid); }
 
-#define NEW(type, name) type name = {.size = spoil() ? 8 * (size_t)choose(2) : sizeof name}
+#define SIZE_OF(value) (spoil() ? 8 * (size_t)choose(2) : sizeof(value))
 
 /* Whether the call made a plan. One that did not has left every field after the size zero. */
 static bool planned(tw_status status, const void *plan, size_t size)
@@ -39,8 +39,8 @@ static bool covers(int64_t cores, int64_t share, int64_t items)
 
 static void fuzz_mx_matmul(const tw_ascend_platform *chip)
 {
-    NEW(tw_ascend_mx_matmul_problem, problem);
-    NEW(tw_ascend_mx_matmul_plan, plan);
+    tw_ascend_mx_matmul_problem problem = {.size = SIZE_OF(problem)};
+    tw_ascend_mx_matmul_plan plan = {.size = SIZE_OF(plan)};
     problem.m = amount(41), problem.k = amount(41), problem.n = amount(41), problem.batch = amount(41);
     problem.base_m = integer(16 * choose(64)), problem.base_n = integer(16 * choose(128));
     problem.base_k = integer(32 * choose(32));
@@ -57,8 +57,8 @@ static void fuzz_mx_matmul(const tw_ascend_platform *chip)
 
 static void fuzz_adamw(const tw_ascend_platform *chip)
 {
-    NEW(tw_ascend_adamw_problem, problem);
-    NEW(tw_ascend_adamw_plan, plan);
+    tw_ascend_adamw_problem problem = {.size = SIZE_OF(problem)};
+    tw_ascend_adamw_plan plan = {.size = SIZE_OF(plan)};
     problem.elements = amount(57);
     if (PLANNED(adamw)) {
         const int64_t passes = plan.cores * plan.passes_per_core + plan.cores_with_extra_pass;
@@ -68,8 +68,8 @@ static void fuzz_adamw(const tw_ascend_platform *chip)
 
 static void fuzz_rmsprop(const tw_ascend_platform *chip)
 {
-    NEW(tw_ascend_rmsprop_problem, problem);
-    NEW(tw_ascend_rmsprop_plan, plan);
+    tw_ascend_rmsprop_problem problem = {.size = SIZE_OF(problem)};
+    tw_ascend_rmsprop_plan plan = {.size = SIZE_OF(plan)};
     problem.elements = amount(57), problem.dtype = dtype(float_dtype());
     if (PLANNED(rmsprop) && problem.elements > 0)
         REQUIRE(FITS_VECTOR_CORES && plan.tile > 0 && covers(plan.cores, plan.per_core, problem.elements));
@@ -77,8 +77,8 @@ static void fuzz_rmsprop(const tw_ascend_platform *chip)
 
 static void fuzz_swiglu(const tw_ascend_platform *chip)
 {
-    NEW(tw_ascend_swiglu_problem, problem);
-    NEW(tw_ascend_swiglu_plan, plan);
+    tw_ascend_swiglu_problem problem = {.size = SIZE_OF(problem)};
+    tw_ascend_swiglu_plan plan = {.size = SIZE_OF(plan)};
     problem.rows = amount(40), problem.columns = amount(40), problem.group_sum = amount(40);
     problem.groups = choose(2) ? amount(17) : 0, problem.dtype = dtype(float_dtype());
     problem.interleaved = choose(2), problem.group_sum_known = choose(2);
@@ -93,8 +93,8 @@ static void fuzz_swiglu(const tw_ascend_platform *chip)
 
 static void fuzz_lamb(const tw_ascend_platform *chip)
 {
-    NEW(tw_ascend_lamb_problem, problem);
-    NEW(tw_ascend_lamb_plan, plan);
+    tw_ascend_lamb_problem problem = {.size = SIZE_OF(problem)};
+    tw_ascend_lamb_plan plan = {.size = SIZE_OF(plan)};
     int64_t shape[TW_MAX_RANK];
     for (int axis = 0; axis < TW_MAX_RANK; axis++)
         shape[axis] = choose(8) ? 1 + choose(5) : amount(34);
@@ -122,7 +122,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static void (*const planners[])(const tw_ascend_platform *) = {fuzz_mx_matmul, fuzz_adamw, fuzz_rmsprop,
                                                                    fuzz_swiglu, fuzz_lamb};
     start_input(data, size);
-    NEW(tw_ascend_platform, chip);
+    tw_ascend_platform chip = {.size = SIZE_OF(chip)};
     chip.cube_cores = figure(), chip.vector_cores = figure(), chip.ub_bytes = figure(), chip.l1_bytes = figure();
     chip.l0a_bytes = figure(), chip.l0b_bytes = figure(), chip.l0c_bytes = figure();
     chip.copy_bytes = integer(choose(2) ? 4 << choose(29) : 0);
