@@ -8,7 +8,7 @@ namespace
 constexpr int THREADS = 256, PIECE = TW_CHUNK_BYTES / 2, LINES = 4;
 
 struct expansion {
-    tw_lines from;
+    tw_factor_lines from;
     tw_span batches, lines, positions; /* Positions start on a whole block, and so do lines that cross blocks. */
     uint16_t *to;
     int64_t pieces, line_groups;
@@ -18,7 +18,7 @@ template <int BITS>
 using piece_words = tw_pack<uint32_t, PIECE * BITS / 32>;
 
 template <int BITS>
-__device__ __forceinline__ piece_words<BITS> load_piece(const tw_lines &from, int64_t offset, int count)
+__device__ __forceinline__ piece_words<BITS> load_piece(const tw_factor_lines &from, int64_t offset, int count)
 {
     const tw_matrices &elements = from.factor.elements;
     if (from.are_chunked && count == PIECE)
@@ -134,7 +134,7 @@ auto kernel_for(int32_t dtype)
     }
 }
 
-tw_status launch(const tw_gpu_job &job, const tw_lines &from, tw_span batches, tw_span lines, tw_span positions,
+tw_status launch(const tw_gpu_job &job, const tw_factor_lines &from, tw_span batches, tw_span lines, tw_span positions,
                  size_t start, tw_bf16_lines *result)
 {
     const int32_t dtype = from.factor.elements.dtype;

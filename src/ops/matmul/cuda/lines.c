@@ -22,18 +22,18 @@ static tw_matrices transposed(tw_matrices matrices)
     return matrices;
 }
 
-tw_lines tw_activation_lines(const tw_product *product)
+tw_factor_lines tw_activation_lines(const tw_product *product)
 {
-    return (tw_lines){product->x, .lie_along_k = true, .are_chunked = tw_rows_are_chunked(&product->x.elements)};
+    return (tw_factor_lines){product->x, .lie_along_k = true, .are_chunked = tw_rows_are_chunked(&product->x.elements)};
 }
 
-tw_lines tw_weight_lines(const tw_product *product)
+tw_factor_lines tw_weight_lines(const tw_product *product)
 {
-    tw_lines lines = {product->w, .lie_along_k = !product->w_is_transposed};
+    tw_factor_lines lines = {product->w, .lie_along_k = !product->w_is_transposed};
     const tw_matrices *elements = &product->w.elements;
     if (lines.lie_along_k && product->n > 1 &&
         tw_abs64(tw_axis_offset(elements->rows, 1)) < tw_abs64(tw_axis_offset(elements->columns, 1)))
-        lines = (tw_lines){{transposed(*elements), transposed(product->w.scales)}, .cross_blocks = true};
+        lines = (tw_factor_lines){{transposed(*elements), transposed(product->w.scales)}, .cross_blocks = true};
     lines.are_chunked = tw_rows_are_chunked(&lines.factor.elements);
     return lines;
 }

@@ -7,7 +7,7 @@
 /* What all tiles of a launch read. The host works out the strides, so that they are constants to the kernel. */
 struct tw_sources {
     tw_bf16_lines x;
-    tw_lines w;
+    tw_factor_lines w;
     int64_t k;
     tw_strides x_strides, w_strides, scale_strides;
 };
@@ -15,7 +15,7 @@ struct tw_sources {
 static inline tw_sources tw_sources_of(const tw_gpu_job &job, tw_bf16_lines x)
 {
     const tw_tile &tile = job.plan.tile;
-    const tw_lines &w = job.plan.w;
+    const tw_factor_lines &w = job.plan.w;
     const tw_matrices &elements = w.factor.elements, &scales = w.factor.scales;
     const auto bytes = [&](tw_axis axis, int count) {
         return tw_axis_offset(axis, count) * tw_dtype_bits(elements.dtype) / 8;

@@ -25,7 +25,7 @@ TW_INLINE int64_t tw_padded_length(int64_t length) { return tw_round_up(length, 
 typedef struct tw_gpu_plan {
     int route;
     tw_tile tile; /* Of a fused route. */
-    tw_lines x, w;
+    tw_factor_lines x, w;
     int planes;
     bool expands_x;
     bool needs_sums; /* cuBLASLt cannot write y itself. */
