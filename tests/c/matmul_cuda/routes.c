@@ -24,12 +24,13 @@ static tw_exec cuda_exec(void)
     return (tw_exec){.size = sizeof(tw_exec), .device = TW_DEVICE_CUDA};
 }
 
+static bool has_cublaslt(tw_exec exec) { return TW_ON_CUDA(tw_cublaslt_is_usable("test", &exec)); }
+
 /* Says whether this route can run this product here. */
 static bool run(const tw_product *product, int route, int64_t slab_bytes)
 {
     tw_exec exec = cuda_exec();
-    if (route == TW_BY_CUBLASLT &&
-        (product->k == 0 || tw_is_present(&product->group_sizes) || !TW_ON_CUDA(tw_cublaslt_is_usable("test", &exec))))
+    if (route == TW_BY_CUBLASLT && (product->k == 0 || tw_is_present(&product->group_sizes) || !has_cublaslt(exec)))
         return false;
     tw_gpu gpu = {0};
     CHECK_OK(TW_ON_CUDA(tw_describe_gpu("test", &exec, &gpu)));
@@ -61,7 +62,7 @@ TEST(matmul_cuda_loads_cublaslt)
     const tw_exec exec = cuda_exec();
     if (getenv("TILEWRIGHT_CUBLASLT"))
         test_skip("TILEWRIGHT_CUBLASLT is set");
-    const bool is_usable = TW_ON_CUDA(tw_cublaslt_is_usable("test", &exec));
+    const bool is_usable = has_cublaslt(exec);
 #ifdef TEST_REAL_CUDA
     if (!is_usable)
         test_skip("no usable libcublasLt.so.13 or .12 is on the library path, so no test takes that route");
