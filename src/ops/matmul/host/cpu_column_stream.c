@@ -35,8 +35,7 @@ TW_INLINE void multiply_pair(pass *job, int index, int32_t dtype, int rows, bool
     tw_lookahead ahead = job->ahead;
     for (int64_t first = 0; first < TW_RUN; first += LINES_PER_LOOK) {
         tw_look_ahead(&ahead);
-        TW_UNROLL_PAIRS
-        for (int i = 0; i < LINES_PER_LOOK; i++)
+        _Pragma("GCC unroll 2") for (int i = 0; i < LINES_PER_LOOK; i++)
             add_line(w, first + i, job->x, index, dtype, rows, has_lane_scales, sums);
     }
     job->ahead = ahead;
@@ -98,7 +97,7 @@ static void add_block(const tw_tile *tile, tw_range lines, tw_range next_lines)
             job.w.elements = gathered;
             job.w.element_pitch = TW_GATHER_PITCH;
         }
-        if (lines.count < TW_RUN) { /* The missing lines must not read scales either. */
+        if (lines.count < TW_RUN && job.w.scales) { /* The missing lines must not read scales either. */
             for (int64_t i = 0; i < lines.count; i++)
                 scales[i] = job.w.scales[i * job.w.scale_pitch];
             job.w.scales = scales;

@@ -21,7 +21,8 @@ TW_INLINE void multiply(const tw_register_tile *tile, int rows, int vectors)
     while (scalars < end) {
         tw_look_ahead(&ahead);
         /* Few rows leave little time for looking ahead. */
-        const float *pause = scalars + tw_min64(rows <= 4 ? 4 : 8, end - scalars);
+        const int64_t steps = ahead.stretches == 0 ? TW_MAX_STRIP_DEPTH : rows <= 4 ? 4 : 8;
+        const float *pause = scalars + tw_min64(steps, end - scalars);
         _Pragma("GCC unroll 1") for (; scalars < pause; vector += pitch) step(scalars++, vector, sums, rows, vectors);
     }
     *tile->lookahead = ahead;

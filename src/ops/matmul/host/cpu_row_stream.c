@@ -2,7 +2,7 @@
 #include "ops/matmul/host/decode.h"
 
 /* The lines of weights, and the most rows of activations, that one pass multiplies. */
-enum { LINES = TW_PANEL_ROWS == 12 ? 4 : 2, ROWS = TW_STREAM_ROWS, LINES_AHEAD = 8 };
+enum { LINES = TW_PANEL_ROWS == 12 ? 4 : TW_LANES > 1 ? 2 : 1, ROWS = TW_STREAM_ROWS, LINES_AHEAD = 8 };
 
 typedef struct pass {
     const int64_t (*offsets)[2]; /* From a line's start to each run's elements and scale. */
@@ -52,31 +52,33 @@ TW_INLINE void multiply(const pass *job, int32_t dtype, int rows)
 
 TW_INLINE tw_vf add_run(tw_vf sum, const uint8_t *codes, uint32_t scale, int32_t dtype, const float *x)
 {
-    if (dtype == TW_FLOAT8_E4M3FN && tw_scale_has_room(scale)) { /* Scaling the run's sum saves multiplications. */
-        tw_vf partial = tw_splat(0);
-        TW_UNROLL_PAIRS
-        for (int i = 0; i < TW_RUN_PAIRS; i++) {
-            const tw_pair pair = tw_reduced_e4m3_pair(codes + i * TW_PAIR, true);
-            partial = tw_multiply_add(pair.at[0], tw_load(x + i * TW_PAIR), partial);
-            partial = tw_multiply_add(pair.at[1], tw_load(x + i * TW_PAIR + TW_LANES), partial);
-        }
-        return tw_multiply_add(partial, tw_splat(tw_codes.e8m0[(size_t)scale + TW_E4M3_GAP]), sum);
-    }
+    const bool scales_the_sum = dtype == TW_FLOAT8_E4M3FN; /* That saves a multiplication for each vector. */
+    tw_vf partial = sum;
     TW_UNROLL_PAIRS
     for (int i = 0; i < TW_RUN_PAIRS; i++) {
-        const tw_pair pair = tw_decode_pair(codes, i, dtype, scale, true);
-        sum = tw_multiply_add(pair.at[0], tw_load(x + i * TW_PAIR), sum);
-        sum = tw_multiply_add(pair.at[1], tw_load(x + i * TW_PAIR + TW_LANES), sum);
+        const tw_pair pair = scales_the_sum ? tw_reduced_e4m3_pair(codes + i * TW_PAIR, true)
+                                            : tw_decode_pair(codes, i, dtype, scale, true);
+        if (scales_the_sum && i == 0)
+            partial = pair.at[0] * tw_load(x);
+        else
+            partial = tw_multiply_add(pair.at[0], tw_load(x + i * TW_PAIR), partial);
+        partial = tw_multiply_add(pair.at[1], tw_load(x + i * TW_PAIR + TW_LANES), partial);
     }
-    return sum;
+    if (scales_the_sum)
+        return tw_multiply_add(partial, tw_splat(tw_codes.e8m0_with_gap[scale]), sum);
+    return partial;
 }
 
-/* One row shares nothing between lines. Taking them one by one reads memory in order, at constant offsets. */
-TW_INLINE void multiply_plain_row(const pass *job, int32_t dtype)
+/*
+ * One row shares nothing between lines. Taking them one by one reads memory in order, at constant offsets.
+ * This does not look out for scales without room for E4M3's gap, so it gives up on any sum that is not finite.
+ */
+TW_INLINE bool multiply_plain_row(const pass *job, int32_t dtype)
 {
     enum { RUNS = 4, BYTES_AHEAD = 4096 };
     const int64_t run_bytes = tw_bytes_of(TW_RUN, dtype), stride = job->scale_stride;
     const float *const end = job->x + job->run_count * TW_RUN;
+    float totals[LINES];
     for (int64_t line = 0; line < job->lines; line++) {
         const uint8_t *codes = job->w.elements + line * job->w.element_pitch;
         const uint8_t *scales = job->w.scales + line * job->w.scale_pitch;
@@ -92,18 +94,24 @@ TW_INLINE void multiply_plain_row(const pass *job, int32_t dtype)
         }
         for (; x < end; x += TW_RUN, codes += run_bytes, scales += stride)
             sums[0] = add_run(sums[0], codes, *scales, dtype, x);
-        job->sums[line] += tw_sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+        totals[line] = tw_sum_of_lanes((sums[0] + sums[1]) + (sums[2] + sums[3]));
+        if (dtype == TW_FLOAT8_E4M3FN && !__builtin_isfinite(totals[line]))
+            return false;
     }
+    for (int64_t line = 0; line < job->lines; line++)
+        job->sums[line] += totals[line];
+    return true;
 }
 
 #define DEFINE_MULTIPLY(name, dtype)                                                                                   \
     static void name(const pass *job, int64_t rows)                                                                    \
     {                                                                                                                  \
-        rows == 1 && job->is_plain ? multiply_plain_row(job, dtype)                                                    \
-        : rows == 1                ? multiply(job, dtype, 1)                                                           \
-        : rows == 2                ? multiply(job, dtype, 2)                                                           \
-        : rows == 3                ? multiply(job, dtype, 3)                                                           \
-                                   : multiply(job, dtype, ROWS);                                                                      \
+        if (rows == 1 && job->is_plain && multiply_plain_row(job, dtype))                                              \
+            return;                                                                                                    \
+        rows == 1   ? multiply(job, dtype, 1)                                                                          \
+        : rows == 2 ? multiply(job, dtype, 2)                                                                          \
+        : rows == 3 ? multiply(job, dtype, 3)                                                                          \
+                    : multiply(job, dtype, ROWS);                                                                      \
     }
 DEFINE_MULTIPLY(multiply_e2m1, TW_FLOAT4_E2M1)
 DEFINE_MULTIPLY(multiply_e4m3, TW_FLOAT8_E4M3FN)

@@ -7,9 +7,6 @@
 
 enum { TW_PAIR = 2 * TW_LANES, TW_RUN_PAIRS = TW_RUN / TW_PAIR };
 
-/* E4M3 read as fp16 comes out reduced by 2 to this power. */
-enum { TW_E4M3_GAP = 8 };
-
 /* Whether a caller that takes `any_order` gets a pair's even elements and then its odd ones, which is faster. */
 TW_INLINE bool tw_splits(int32_t dtype)
 {
@@ -92,14 +89,11 @@ TW_INLINE tw_pair tw_reduced_e4m3_pair(const uint8_t *from, __attribute__((unuse
 }
 #endif
 
-/* Whether the factor that E4M3 lacks can be folded into this scale. */
-TW_INLINE bool tw_scale_has_room(uint32_t scale) { return __builtin_expect(scale < 255 - TW_E4M3_GAP, 1); }
-
 TW_INLINE tw_pair tw_e4m3_pair(const uint8_t *from, uint32_t scale, bool any_order)
 {
     const tw_pair reduced = tw_reduced_e4m3_pair(from, any_order);
-    if (tw_scale_has_room(scale))
-        return tw_scaled_pair(reduced, tw_codes.e8m0[(size_t)scale + TW_E4M3_GAP]);
+    if (__builtin_expect(scale < 255 - TW_E4M3_GAP, 1))
+        return tw_scaled_pair(reduced, tw_codes.e8m0_with_gap[scale]);
     return tw_scaled_pair(tw_scaled_pair(reduced, 1 << TW_E4M3_GAP), tw_codes.e8m0[scale]);
 }
 

@@ -106,13 +106,18 @@ TW_DECLARE_PER_ISA(tw_finish, tw_finish_sums);
 enum { TW_GATHER_PITCH = TW_RUN * sizeof(float) };
 void tw_gather_runs(const tw_patch *patch, int64_t position, uint8_t *to);
 
+/* E4M3 read as fp16 comes out reduced by 2 to this power. */
+enum { TW_E4M3_GAP = 8 };
+
 /* Decoded values by code. They are ready once tw_fill_code_tables has returned. */
 typedef struct tw_code_tables {
     _Alignas(64) float scaled_e2m1[256][16];
     float e8m0[256], hifloat8[256];
+
     uint16_t hifloat8_halves[128];
     int8_t doubled_e2m1[16];
     uint8_t e2m1_as_e5m2[16];
+    float e8m0_with_gap[256]; /* The largest scales overflow here. */
 } tw_code_tables;
 
 extern __attribute__((visibility("hidden"))) tw_code_tables tw_codes;

@@ -12,6 +12,7 @@ static void fill(void)
     const tw_float_mode callers = tw_enter_ieee_mode();
     for (uint32_t code = 0; code < 256; code++) {
         tw_codes.e8m0[code] = tw_decode_e8m0(code);
+        tw_codes.e8m0_with_gap[code] = tw_codes.e8m0[code] * (1 << TW_E4M3_GAP);
         tw_codes.hifloat8[code] = tw_decode_hifloat8(code);
         for (uint32_t element = 0; element < 16; element++)
             tw_codes.scaled_e2m1[code][element] = tw_decode_e2m1(element) * tw_codes.e8m0[code];
