@@ -27,7 +27,8 @@ def _wide_dtype(setup: Setup) -> torch.dtype:
 
 
 def _floats(setup: Setup, *shape: int) -> torch.Tensor:
-    return torch.empty(shape, dtype=_wide_dtype(setup), device=setup.device).uniform_(-1, 1)
+    matrix = torch.empty(shape[1:], dtype=_wide_dtype(setup), device=setup.device).uniform_(-1, 1)
+    return matrix.repeat(shape[0], 1, 1)  # Drawing every value would take longer than the benchmark.
 
 
 def _bmm(setup: Setup, sizes: Sizes, has_k_last: bool) -> Run:

@@ -58,6 +58,19 @@ TW_INLINE tw_pair tw_widen(tw_halves x)
 #endif
 }
 
+#ifndef TW_TARGET_AVX512
+TW_INLINE tw_halves tw_lookup16(const uint8_t table[16], tw_halves index)
+{
+    index |= 0x8000; /* An upper byte that is out of range gives zero. */
+#ifdef TW_TARGET_AVX2
+    return (tw_halves)_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table)),
+                                          (__m256i)index);
+#else
+    return (tw_halves)vqtbl1q_u8(vld1q_u8(table), (uint8x16_t)index);
+#endif
+}
+#endif
+
 TW_INLINE tw_pair tw_e5m2_pair(const uint8_t *from) { return tw_widen(tw_load_signed_bytes(from) << 8); }
 
 TW_INLINE tw_halves tw_load_bytes_times_128(const uint8_t *from, __attribute__((unused)) bool any_order)
@@ -106,9 +119,24 @@ TW_INLINE tw_pair tw_hifloat8_pair(const uint8_t *from)
     const __m512i magnitude = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(codes, _mm512_set1_epi16(64)), low, high);
     const __mmask32 is_nan = _mm512_cmpeq_epi16_mask(codes, _mm512_set1_epi16(-128));
     return tw_widen((tw_halves)_mm512_mask_mov_epi16(magnitude, is_nan, codes) | ((tw_halves)codes & 0x8000));
+#elif TW_LANES > 1
+    /* Within each eight codes a bfloat16 grows by equal steps, once the bits of a negative exponent are flipped. */
+    static const uint8_t exponents[16] = {104, 127, 128, 126, 129, 130, 125, 124,
+                                          131, 133, 122, 120, 135, 139, 116, 112};
+    static const uint8_t steps[16] = {128, 16, 16, 16, 16, 16, 16, 16, 32, 32, 32, 32, 64, 64, 64, 64};
+    static const uint8_t flips[16] = {[10] = 4, [11] = 4, [14] = 6, [15] = 6};
+    const tw_halves codes = tw_load_signed_bytes(from), body = codes & 0x7f, group = body >> 3;
+    tw_halves bits =
+        (tw_lookup16(exponents, group) << 7) + ((codes & 7) ^ tw_lookup16(flips, group)) * tw_lookup16(steps, group);
+    bits ^= (tw_halves)(body == 0x6f) & (0x4740 ^ 0x7f80); /* Inf stands in the place of 49152. */
+    const tw_halves is_special =
+        (tw_halves)(body == 0); /* Zero stays zero, and NaN's extended code, halved, is a NaN. */
+    bits = (bits & ~is_special) | (codes & 0x8000) | (is_special & codes >> 1);
+    uint16_t floats[TW_PAIR];
+    memcpy(floats, &bits, sizeof floats);
+    return (tw_pair){{tw_load_as_float(floats, 0, TW_BFLOAT16), tw_load_as_float(floats, TW_LANES, TW_BFLOAT16)}};
 #else
-    return (tw_pair){{tw_gather(tw_codes.hifloat8, (tw_vi)tw_load_u8(from)),
-                      tw_gather(tw_codes.hifloat8, (tw_vi)tw_load_u8(from + TW_LANES))}};
+    return (tw_pair){{tw_codes.hifloat8[from[0]], tw_codes.hifloat8[from[1]]}};
 #endif
 }
 
