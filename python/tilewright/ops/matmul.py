@@ -48,7 +48,7 @@ def transpose_quant_batch_mat_mul(
             raise TypeError(f"{op}: {name} has dtype uint8, so format must say what its codes are")
         return tensor, choose(op, "format", format, _FORMATS)
 
-    results: dict[Format, Dtype] = {**_FLOATS, "hifloat8": Dtype.HIFLOAT8}
+    results: dict[Format, Dtype] = dict([*_FLOATS.items(), ("hifloat8", Dtype.HIFLOAT8)])
     result = choose(op, "dtype", dtype or getattr(out, "dtype", torch.float32), results)
     fields = {
         "x1": operand("x1", x1),
