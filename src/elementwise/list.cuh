@@ -8,6 +8,7 @@
 
 constexpr int TW_CHUNK_WARPS = 8, TW_CHUNK_THREADS = TW_CHUNK_WARPS * TW_WARP;
 constexpr int TW_WARP_BLOCKS = TW_CHUNK_BLOCKS / TW_CHUNK_WARPS, TW_LANE_ELEMENTS = TW_BLOCK / TW_WARP;
+constexpr int TW_NEIGHBOURS = 4; /* The elements in a pack. */
 
 struct tw_batch_entry {
     void *data[TW_LIST_OPERANDS];
@@ -20,7 +21,8 @@ struct tw_batch_entry {
 struct tw_batch {
     static constexpr int CAPACITY = 24;
     int32_t count;
-    bool is_strided; /* Then there is one entry, and these are its operands. */
+    uint32_t irregular; /* A bit for each entry that is strided, or has an operand or a row that starts off a pack. */
+    bool is_strided;    /* Then there is one entry, and these are its operands. */
     tw_tensor views[TW_LIST_OPERANDS];
     tw_batch_entry entries[CAPACITY];
     int32_t chunk_ends[CAPACITY];
@@ -40,12 +42,17 @@ static inline void tw_add_to_batch(tw_batch *batch, const tw_list *list, size_t 
 {
     tw_batch_entry *entry = &batch->entries[batch->count];
     *entry = {{}, tw_blocks_of(list, index), first_number, (int64_t)index};
+    bool is_regular = !batch->is_strided &&
+                      (entry->blocks.count == entry->blocks.per_row || entry->blocks.row_length % TW_NEIGHBOURS == 0);
     for (int i = 0; i < TW_LIST_OPERANDS; i++)
         if (const tw_tensor *view = tw_list_operand(list->operands[i], index)) {
             entry->data[i] = view->data;
             if (batch->is_strided)
                 batch->views[i] = tw_collapsed(view);
+            if (!(list->per_block >> i & 1))
+                is_regular &= (uintptr_t)view->data % (TW_NEIGHBOURS * tw_dtype_bits(view->dtype) / 8) == 0;
         }
+    batch->irregular |= (uint32_t)!is_regular << batch->count;
     const int32_t start = batch->count ? batch->chunk_ends[batch->count - 1] : 0;
     batch->chunk_ends[batch->count++] = start + (int32_t)tw_chunk_count(entry->blocks);
 }
@@ -70,7 +77,7 @@ static tw_status tw_for_each_batch(const tw_list *list, Launch launch)
         }
         if (dense.count == tw_batch::CAPACITY) {
             TW_TRY(launch(dense, dtype));
-            dense.count = 0;
+            dense.count = 0, dense.irregular = 0;
         }
     }
     if (dense.count > 0)
@@ -114,10 +121,10 @@ using tw_stored_float = std::conditional_t<DTYPE == TW_FLOAT32, float, uint16_t>
 
 /* A lane holds four neighbours from each half of a block. Past the end, it reads the block's first element. */
 struct tw_lane_view {
-    static constexpr int NEIGHBOURS = 4;
     const tw_warp_work &work;
     int64_t block, first;
     int count;
+    bool is_packed = false; /* Known to be whole, dense and aligned in every operand. */
 
     __device__ __forceinline__ tw_lane_view(const tw_warp_work &of, int64_t number) : work(of), block(number)
     {
@@ -128,37 +135,37 @@ struct tw_lane_view {
 
     static __device__ __forceinline__ int position(int i)
     {
-        return i / NEIGHBOURS * (TW_BLOCK / 2) + (int)(threadIdx.x % TW_WARP) * NEIGHBOURS + i % NEIGHBOURS;
+        return i / TW_NEIGHBOURS * (TW_BLOCK / 2) + (int)(threadIdx.x % TW_WARP) * TW_NEIGHBOURS + i % TW_NEIGHBOURS;
     }
 
-    __device__ __forceinline__ bool is_real(int i) const { return position(i) < count; }
+    __device__ __forceinline__ bool is_real(int i) const { return is_packed || position(i) < count; }
     __device__ __forceinline__ uint32_t index(int i) const { return (uint32_t)first + (uint32_t)position(i); }
 
     template <class T>
     __device__ __forceinline__ T &element(int operand, int64_t at) const
     {
-        const int64_t offset = work.batch.is_strided ? tw_strided_offset(work.batch.views[operand], at) : at;
+        const int64_t offset =
+            !is_packed && work.batch.is_strided ? tw_strided_offset(work.batch.views[operand], at) : at;
         return static_cast<T *>(work.entry().data[operand])[offset];
     }
 
-    /* Null unless the block is whole, dense and aligned. */
     template <class T>
-    __device__ __forceinline__ tw_pack<T, NEIGHBOURS> *packs(int operand) const
+    __device__ __forceinline__ tw_pack<T, TW_NEIGHBOURS> *packs(int operand) const
     {
-        const uintptr_t start = (uintptr_t)work.entry().data[operand] + (uintptr_t)first * sizeof(T);
-        const bool usable = !work.batch.is_strided && count == TW_BLOCK && start % (NEIGHBOURS * sizeof(T)) == 0;
-        return usable ? reinterpret_cast<tw_pack<T, NEIGHBOURS> *>(start) + threadIdx.x % TW_WARP : nullptr;
+        return reinterpret_cast<tw_pack<T, TW_NEIGHBOURS> *>(static_cast<T *>(work.entry().data[operand]) + first +
+                                                             position(0));
     }
 
     template <class T>
     __device__ __forceinline__ tw_lane<T> load(int operand) const
     {
         tw_lane<T> values;
-        if (const tw_pack<T, NEIGHBOURS> *from = packs<T>(operand)) {
-            const tw_pack<T, NEIGHBOURS> low = from[0], high = from[TW_WARP];
+        if (is_packed) {
+            const tw_pack<T, TW_NEIGHBOURS> *from = packs<T>(operand);
+            const tw_pack<T, TW_NEIGHBOURS> low = from[0], high = from[TW_WARP];
             TW_UNROLL
-            for (int i = 0; i < NEIGHBOURS; i++)
-                values.at[i] = low.at[i], values.at[NEIGHBOURS + i] = high.at[i];
+            for (int i = 0; i < TW_NEIGHBOURS; i++)
+                values.at[i] = low.at[i], values.at[TW_NEIGHBOURS + i] = high.at[i];
         } else {
             TW_UNROLL
             for (int i = 0; i < TW_LANE_ELEMENTS; i++)
@@ -170,7 +177,8 @@ struct tw_lane_view {
     template <class T>
     __device__ __forceinline__ void store(int operand, const tw_lane<T> &values) const
     {
-        if (tw_pack<T, NEIGHBOURS> *to = packs<T>(operand)) {
+        if (is_packed) {
+            tw_pack<T, TW_NEIGHBOURS> *to = packs<T>(operand);
             to[0] = {{values.at[0], values.at[1], values.at[2], values.at[3]}};
             to[TW_WARP] = {{values.at[4], values.at[5], values.at[6], values.at[7]}};
         } else {
@@ -181,3 +189,23 @@ struct tw_lane_view {
         }
     }
 };
+
+/*
+ * Calls action(view) for each of the warp's blocks. Packed blocks get their own copy of the action, without branches
+ * between its loads: those would make each operand wait for the one before.
+ */
+template <class Action>
+static __device__ __forceinline__ void tw_for_each_block(const tw_warp_work &work, Action action)
+{
+    int64_t block = work.first_block;
+    for (const bool is_regular = !(work.batch.irregular >> work.slot & 1); is_regular && block < work.end_block;
+         block++) {
+        tw_lane_view view(work, block);
+        if (view.count < TW_BLOCK)
+            break;
+        view.is_packed = true;
+        action(view);
+    }
+    for (; block < work.end_block; block++)
+        action(tw_lane_view(work, block));
+}

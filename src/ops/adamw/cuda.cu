@@ -92,17 +92,19 @@ __global__ void __launch_bounds__(TW_CHUNK_THREADS, 3)
     __shared__ float map_m[TW_CODE_MAP_SIZE], map_v[TW_CODE_MAP_SIZE];
     const tw_moments values = values_of_code<RULE>(maps, threadIdx.x);
     map_m[threadIdx.x] = values.m, map_v[threadIdx.x] = values.v;
+    __shared__ tw_line_values lines_m, lines_v;
+    if (threadIdx.x == TW_WARP) /* Thread 0 is busy with the coefficients. */
+        lines_m = tw_signed_encoder, lines_v = tw_unsigned_encoder;
 
     const tw_warp_work work(batch);
     const tw_adamw_coefficients c = tw_once_per_chunk([&] { return tw_adamw_prepare(&options, steps.begin(work)); });
     if (c.step.is_skipped)
         return;
-    const tw_adamw_encoder encoder = tw_adamw_make_encoder(map_m, map_v, !maps.are_given);
-    for (int64_t block = work.first_block; block < work.end_block; block++)
-        if (work.entry().data[TW_ADAMW_ABSMAX_M])
-            update_coded<DTYPE, RULE>({work, block}, c, encoder);
-        else
-            update_full<DTYPE, RULE>({work, block}, c);
+    const tw_adamw_encoder encoder = {tw_load_lines(&lines_m), tw_load_lines(&lines_v), map_m, map_v, !maps.are_given};
+    if (work.entry().data[TW_ADAMW_ABSMAX_M])
+        tw_for_each_block(work, [&](const tw_lane_view &view) { update_coded<DTYPE, RULE>(view, c, encoder); });
+    else
+        tw_for_each_block(work, [&](const tw_lane_view &view) { update_full<DTYPE, RULE>(view, c); });
 }
 } // namespace
 

@@ -50,13 +50,12 @@ __global__ void __launch_bounds__(TW_CHUNK_THREADS) square_grads(const __grid_co
     const tw_warp_work work(all.batch);
     const tw_step step = all.steps.begin(work);
     float columns[1][LANE_COLUMNS] = {};
-    for (int64_t block = work.first_block; block < work.end_block; block++) {
-        const tw_lane_view view(work, block);
+    tw_for_each_block(work, [&](const tw_lane_view &view) {
         const tw_param_lane<DTYPE> grad(view, TW_GRAD);
         TW_UNROLL
         for (int i = 0; i < TW_LANE_ELEMENTS; i++)
             columns[0][i % LANE_COLUMNS] += view.is_real(i) ? tw_lamb_grad_square(&step, grad[i]) : 0;
-    }
+    });
     store_partial(columns, &all.buffers.partials[work.number]);
 }
 
@@ -77,8 +76,7 @@ __global__ void __launch_bounds__(TW_CHUNK_THREADS, 3) advance_moments(const __g
     if (c.step.is_skipped)
         return;
     float columns[SUMS][LANE_COLUMNS] = {};
-    for (int64_t block = work.first_block; block < work.end_block; block++) {
-        const tw_lane_view view(work, block);
+    tw_for_each_block(work, [&](const tw_lane_view &view) {
         const tw_param_lane<DTYPE> param(view, TW_PARAM), grad(view, TW_GRAD);
         tw_lane<float> m = view.load<float>(TW_LAMB_M), v = view.load<float>(TW_LAMB_V);
         TW_UNROLL
@@ -91,7 +89,7 @@ __global__ void __launch_bounds__(TW_CHUNK_THREADS, 3) advance_moments(const __g
         }
         view.store(TW_LAMB_M, m);
         view.store(TW_LAMB_V, v);
-    }
+    });
     store_partial(columns, &all.buffers.partials[work.number]);
 }
 
@@ -122,8 +120,7 @@ __global__ void __launch_bounds__(TW_CHUNK_THREADS, 3) apply(const __grid_consta
                       &prepared);
         return prepared;
     });
-    for (int64_t block = work.first_block; block < work.end_block; block++) {
-        const tw_lane_view view(work, block);
+    tw_for_each_block(work, [&](const tw_lane_view &view) {
         tw_param_lane<DTYPE> param(view, TW_PARAM);
         const tw_param_lane<DTYPE> grad = CAUTION ? tw_param_lane<DTYPE>(view, TW_GRAD) : param; /* Unused without. */
         const tw_lane<float> m = view.load<float>(TW_LAMB_M), v = view.load<float>(TW_LAMB_V);
@@ -131,7 +128,7 @@ __global__ void __launch_bounds__(TW_CHUNK_THREADS, 3) apply(const __grid_consta
         for (int i = 0; i < TW_LANE_ELEMENTS; i++)
             param.set(c.step, view, i, tw_lamb_param(&c, CAUTION, param[i], grad[i], m.at[i], v.at[i]));
         view.store(TW_PARAM, param.stored);
-    }
+    });
 }
 } // namespace
 

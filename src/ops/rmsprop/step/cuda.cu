@@ -9,8 +9,9 @@ static __global__ void __launch_bounds__(TW_CHUNK_THREADS, 3)
     const tw_warp_work work(batch);
     const tw_step step = steps.begin(work);
     const bool has_momentum = work.entry().data[TW_RMSPROP_VELOCITY];
-    for (int64_t block = work.first_block; block < work.end_block && !step.is_skipped; block++) {
-        const tw_lane_view view(work, block);
+    if (step.is_skipped)
+        return;
+    tw_for_each_block(work, [&](const tw_lane_view &view) {
         tw_param_lane<DTYPE> param(view, TW_PARAM), grad(view, TW_GRAD);
         tw_lane<float> mean = view.load<float>(TW_RMSPROP_MEAN), square = view.load<float>(TW_RMSPROP_SQUARE);
         tw_lane<float> velocity = has_momentum ? view.load<float>(TW_RMSPROP_VELOCITY) : tw_lane<float>{};
@@ -25,7 +26,7 @@ static __global__ void __launch_bounds__(TW_CHUNK_THREADS, 3)
         view.store(TW_RMSPROP_SQUARE, square);
         if (has_momentum)
             view.store(TW_RMSPROP_VELOCITY, velocity);
-    }
+    });
 }
 
 tw_status tw_rmsprop_step_on_cuda(const tw_rmsprop_job *job)
