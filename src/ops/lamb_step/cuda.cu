@@ -14,15 +14,6 @@ struct arguments {
 };
 static_assert(sizeof(arguments) <= 4096);
 
-template <class T>
-__device__ __forceinline__ T fold_lanes(T value)
-{
-    TW_UNROLL
-    for (int half = TW_WARP / 2; half > 0; half /= 2)
-        value += __shfl_xor_sync(TW_WHOLE_WARP, value, half);
-    return value;
-}
-
 /* A warp's blocks are one segment. Every thread must call. */
 template <int SUMS>
 __device__ __forceinline__ void store_partial(const float (&columns)[SUMS][LANE_COLUMNS], tw_partial_sums *partial)
@@ -31,7 +22,7 @@ __device__ __forceinline__ void store_partial(const float (&columns)[SUMS][LANE_
     TW_UNROLL
     for (int sum = 0; sum < SUMS; sum++) {
         const float *own = columns[sum];
-        const float even = fold_lanes(own[0]) + fold_lanes(own[2]), odd = fold_lanes(own[1]) + fold_lanes(own[3]);
+        const float even = tw_warp_sum(own[0]) + tw_warp_sum(own[2]), odd = tw_warp_sum(own[1]) + tw_warp_sum(own[3]);
         if (threadIdx.x % TW_WARP == 0)
             segments[sum][threadIdx.x / TW_WARP] = even + odd;
     }
@@ -61,7 +52,7 @@ __global__ void __launch_bounds__(TW_CHUNK_THREADS) square_grads(const __grid_co
 
 __global__ void sum_grad_squares(tw_controls controls, tw_lamb_buffers buffers, int64_t chunks)
 {
-    const double total = fold_lanes(tw_lamb_range_column(buffers.partials, chunks, 0, (int)threadIdx.x));
+    const double total = tw_warp_sum(tw_lamb_range_column(buffers.partials, chunks, 0, (int)threadIdx.x));
     if (threadIdx.x == 0 && !tw_is_skipped(&controls))
         tw_lamb_store_grad_squares(&buffers, total);
 }
@@ -102,8 +93,8 @@ __global__ void sum_entries(const __grid_constant__ arguments all)
     const int sum = (int)threadIdx.x / TW_WARP, column = (int)threadIdx.x % TW_WARP;
     const double total = sum == TW_ELEMENTS
                              ? (double)entry.blocks.row_length
-                             : fold_lanes(tw_lamb_range_column(all.buffers.partials + entry.first_number,
-                                                               tw_chunk_count(entry.blocks), sum, column));
+                             : tw_warp_sum(tw_lamb_range_column(all.buffers.partials + entry.first_number,
+                                                                tw_chunk_count(entry.blocks), sum, column));
     if (column == 0)
         tw_lamb_sums_of(&all.buffers, entry.index)[sum * all.buffers.sums_strides[1]] = (float)total;
 }
