@@ -18,6 +18,7 @@ void fuzz_experts(void)
     const tw_tensor saved_gate_up = FORM(dtype, tokens * choices, 2 * inner),
                     saved_down = FORM(dtype, tokens * choices, hidden);
 
+    limit_product(choices, tokens, 3 * inner, hidden);
     tw_mx_experts_args args = {.x = input(rows),
                                .indices = input(with_dtype(PICK(TW_INT64, TW_INT32), routing)),
                                .routing_weights = input(routing),

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_ELEMENTS = 1 << 17, MOST_BLOCKS = 256 };
+enum { MOST_ELEMENTS = 1 << 16, MOST_BLOCKS = 256 };
 
 /* An operand's memory has `before`, its first contents, and `writable`, with the bits that outputs hold set. */
 typedef struct block {
@@ -14,6 +14,11 @@ typedef struct block {
 static block blocks[MOST_BLOCKS];
 static size_t block_count;
 bool too_large_to_run;
+
+void limit_product(int64_t b, int64_t m, int64_t n, int64_t k)
+{
+    too_large_to_run |= (double)b * (double)m * (double)n * (double)k > 0x1p20;
+}
 
 void *allocate(size_t bytes)
 {

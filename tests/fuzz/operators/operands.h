@@ -31,6 +31,9 @@ void *allocate(size_t bytes);
 /* Some operand has no memory behind it, or too many elements to visit, so the call must not be carried out. */
 extern bool too_large_to_run;
 
+/* A product of small operands can still take seconds under the sanitizers. */
+void limit_product(int64_t b, int64_t m, int64_t n, int64_t k);
+
 bool only_outputs_changed(void);
 bool nothing_changed(void);
 void free_operands(void);

@@ -26,6 +26,7 @@ static void fuzz_mx_matmul(void)
     const tw_tensor *weight = input(FORM(dtype, b, n, 32 * blocks)), *scale = input(FORM(TW_FLOAT8_E8M0, b, n, blocks));
     const tw_tensor *group_sizes = grouped ? input(FORM(PICK(TW_INT32, TW_INT64), b)) : NULL;
     const tw_tensor y = rows(grouped, float_dtype(), b, m, n);
+    limit_product(b, m, n, 32 * blocks);
     if (choose(3) == 2) {
         const tw_tensor grad_x = rows(grouped, float_dtype(), b, m, 32 * blocks);
         const tw_mx_matmul_grad_args args = {0, input(y), weight, scale, group_sizes, output(grad_x)};
@@ -71,6 +72,7 @@ static void fuzz_transposed_product(void)
                                                   .batch_split_factor = (int32_t)integer(1),
                                                   .group_size = integer(mode >= MX ? 32 : 0),
                                                   .x2_is_nz = mode != FP8 && choose(2)};
+    limit_product(b, m, n, k);
     args.x2 = input(args.x2_is_nz ? nz_form(x2) : x2);
     if (mode == FP8) {
         args.x1_scale = input(FORM(TW_FLOAT32, m));
