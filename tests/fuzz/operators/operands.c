@@ -99,7 +99,7 @@ int64_t blocks_of(int64_t count, int64_t block_size) { return count / block_size
 static void lay_out(tw_tensor *view, role role)
 {
     const bool is_dense = choose(2) == 0, has_nibbles = tw_dtype_bits(view->dtype) == 4;
-    int order[TW_MAX_RANK];
+    int order[TW_MAX_RANK] = {0};
     for (int i = 0; i < view->rank; i++) {
         const int other = is_dense || (has_nibbles && i == view->rank - 1) ? i : choose(i + 1);
         order[i] = other == i ? i : order[other];
