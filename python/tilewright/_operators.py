@@ -29,6 +29,13 @@ def define_gradient(operator: Any, save: Operator, differentiate: Operator, back
     torch.library.register_autograd(backward_operator, refuse, lib=_library)
 
 
+def refuse_tangents(op: str, *tensors: torch.Tensor | None) -> None:
+    """PyTorch would silently give a registered operator a forward-mode derivative of zero."""
+    for tensor in tensors:
+        if tensor is not None and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+            raise NotImplementedError(f"{op} has no forward-mode derivative")
+
+
 def check_one_device(op: str, **tensors: torch.Tensor | None) -> None:
     """For a fake. A single meta operand sends a call there, and its real outputs would be left unwritten."""
     (first, device), *others = ((name, tensor.device) for name, tensor in tensors.items() if tensor is not None)

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ._operators import check_one_device, define, define_gradient
+from ._operators import check_one_device, define, define_gradient, refuse_tangents
 from .ops import swiglu as kernels
 
 __all__ = ["clipped_swiglu"]
@@ -77,6 +77,7 @@ def clipped_swiglu(
         interleaved: whether `a` and `b` are neighbours in row-major order, or else the two halves along `dim`.
         out: where to write the result. As in PyTorch, it cannot be used while gradients are recorded.
     """
+    refuse_tangents("clipped_swiglu", x)
     options = {
         "dim": dim,
         "alpha": alpha,

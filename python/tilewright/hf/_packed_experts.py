@@ -2,6 +2,7 @@ import torch
 from torch import nn
 
 from .._experts import mx_experts
+from .._operators import refuse_tangents
 
 BLOCK = 32
 
@@ -41,10 +42,11 @@ class PackedExperts(nn.Module):
 
         An index outside `[0, num_experts)` chooses nothing.
         """
+        biases = self.gate_up_proj_bias, self.down_proj_bias
+        refuse_tangents("PackedExperts", hidden_states, routing_weights, *biases)
         y: torch.Tensor = mx_experts(
             hidden_states,
-            self.gate_up_proj_bias,
-            self.down_proj_bias,
+            *biases,
             router_indices,
             routing_weights,
             self.gate_up_proj_blocks,

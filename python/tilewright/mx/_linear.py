@@ -12,7 +12,7 @@ from .. import _call
 from .._call import Dtype
 from .._formats import BLOCK, check_tensor
 from .._memory import new_output
-from .._operators import check_one_device, define, define_gradient
+from .._operators import check_one_device, define, define_gradient, refuse_tangents
 from ._tensor import FLOAT_DTYPES, FORMATS, Allocate, MXTensor, check_float_dtype, new_fake
 
 _OP = "mx.linear"
@@ -186,6 +186,7 @@ def linear(
     else:
         check_tensor(_OP, "x", x, *FLOAT_DTYPES)
         rows, x_scales, x_format = x, None, ""
+    refuse_tangents(_OP, rows, bias)
     x_shape = x.shape
     if not x_shape or x_shape[-1] != shape[-1]:
         raise ValueError(f"{_OP}: x has shape {list(x_shape)}, but must end in the K of weight, {list(shape)}")

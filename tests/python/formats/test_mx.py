@@ -263,3 +263,9 @@ WEIGHT = mx.quantize(X, "mxfp8")
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_forward_mode_derivative_is_refused():
+    weight, x = mx.quantize(torch.ones(2, 32), "mxfp4"), torch.ones(32)
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(lambda x: mx.linear(x, weight), (x,), (x,))

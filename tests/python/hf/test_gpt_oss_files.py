@@ -1,5 +1,6 @@
 """What loading costs, and what it says of a damaged checkpoint."""
 
+import ctypes
 import json
 import os
 import re
@@ -143,11 +144,13 @@ def test_bad_arguments(tmp_path):
 
 
 def test_a_hub_name_is_found_in_the_cache(tmp_path, monkeypatch):
-    commit = "0" * 40
-    shutil.copytree(FIXTURE, tmp_path / "models--example--packed" / "snapshots" / commit)
+    repository, commit = tmp_path / "models--example--packed", "0" * 40
+    shutil.copytree(FIXTURE, repository / "snapshots" / commit)
+    (repository / "refs").mkdir()
+    (repository / "refs" / "release").write_text(commit)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert load_gpt_oss("example/packed", revision=commit).name_or_path == "example/packed"
+    assert load_gpt_oss("example/packed", revision="release").name_or_path == "example/packed"
 
 
 def resident_bytes(field):
@@ -158,6 +161,7 @@ def resident_bytes(field):
 def test_loading_adds_little_more_than_the_checkpoint_to_peak_memory(tmp_path):
     write_checkpoint(tmp_path, hidden_size=1024, intermediate_size=1024, num_local_experts=32, vocab_size=16384)
     load_gpt_oss(FIXTURE)
+    getattr(ctypes.CDLL(None), "malloc_trim", int)(0)  # Reusing freed memory would hide part of the cost.
     Path("/proc/self/clear_refs").write_text("5")
     before = resident_bytes("VmRSS")
     load_gpt_oss(tmp_path)

@@ -133,6 +133,13 @@ def test_experts_take_4_25_bits_and_are_never_decoded():
     assert 0 < allocated < 2 * weights / layer.num_experts  # Less than one expert in bfloat16.
 
 
+def test_a_forward_mode_derivative_is_refused():
+    layer = random_layer(2, 32, 32)
+    x, indices, weights = random_inputs(layer, 3)
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(lambda weights: layer(x, indices, weights), (weights,), (weights,))
+
+
 def test_cuda_does_not_wait_for_the_host(cuda):
     layer = random_layer(4, 64, 64, cuda)
     x, indices, weights = random_inputs(layer, 33)

@@ -127,6 +127,11 @@ def test_a_second_derivative_is_refused():
         grad.sum().backward()
 
 
+def test_a_forward_mode_derivative_is_refused():
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(clipped_swiglu, (torch.ones(8),), (torch.ones(8),))
+
+
 def test_flush_to_zero_changes_no_bit():
     x = torch.full((64, 1024), 1e-40)
     want = clipped_swiglu(x)
