@@ -21,7 +21,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tilewright.optim import AdamW8bit
 
 MODEL = "distilbert/distilgpt2"
-SEEDS, STEPS, EVALUATION_INTERVAL = 3, 32, 8
+SEEDS, STEPS, EVALUATION_INTERVAL = 3, 24, 8
 BATCH, LENGTH, HELD_OUT = 2, 64, 16
 LR = 1e-4
 

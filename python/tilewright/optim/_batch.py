@@ -3,15 +3,17 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from .. import _call
 from ._options import Group
+from ._ranks import Spread
 
 State = dict[str, Any]
 Fields = dict[str, object]
+Additions = list[tuple[dict[Any, Any], object]]  # The dict and key of each new piece of state.
 
 
 def parameter_name(group: Group, group_number: int, place: int) -> str:
@@ -19,18 +21,29 @@ def parameter_name(group: Group, group_number: int, place: int) -> str:
     return f"parameter {names[place]!r}" if names else f"parameter {place} of group {group_number}"
 
 
+class Span(NamedTuple):
+    """Consecutive parameters of one group."""
+
+    group_number: int
+    first_id: int  # Of the group.
+    start: int = 0
+    stop: int | None = None
+
+
 @dataclass
 class Batch:
-    """Those of one group and device that have a gradient."""
+    """Those of one group, device and spread that have a gradient. Of a DTensor it holds this rank's shard."""
 
     group: Group
     group_number: int
     first_id: int
     device: torch.device
+    spread: Spread | None = None
     params: list[torch.Tensor] = field(default_factory=list)
     grads: list[torch.Tensor] = field(default_factory=list)
     states: list[State] = field(default_factory=list)
     ids: list[int] = field(default_factory=list)  # As state_dict numbers them.
+    sharded: list[torch.Tensor] = field(default_factory=list)  # The DTensors themselves.
 
 
 @dataclass
@@ -46,11 +59,13 @@ class Call:
         except (TypeError, ValueError) as error:
             raise self._reworded(error) from None
 
-    def run(self) -> None:
+    def run(self, **changes: object) -> None:
         try:
-            _call.run(self.op, **self.fields)
+            _call.run(self.op, **(self.fields | changes))
         except (TypeError, ValueError) as error:
             raise self._reworded(error) from None
+        if self.batch.sharded:
+            torch.autograd.graph.increment_version(self.batch.sharded)
 
     def _reworded(self, error: Exception) -> Exception:
         """Says "the gradient of parameter 'fc.weight'" where C said "grads[3]"."""

@@ -1,7 +1,7 @@
 """Checks of a parameter group's options. They run again at every step, since schedulers and users assign them."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import torch
@@ -60,3 +60,12 @@ def choice(group: Group, name: str, choices: Collection[object]) -> int:
 def refuse(group: Group, name: str, reason: str) -> None:
     if group.get(name):
         raise ValueError(f"{name} is {group[name]!r}, but must be False: {reason}")
+
+
+def require_defaults(given: Mapping[str, object], defaults: Mapping[str, tuple[object, str]]) -> None:
+    """For another library's arguments. Each has the one value that asks for nothing, and a reason to refuse the rest."""
+    for name, value in given.items():
+        if name not in defaults:
+            raise TypeError(f"got an unexpected keyword argument {name!r}")
+        if value != defaults[name][0]:
+            raise ValueError(f"{name} is {value!r:.60}, but must be {defaults[name][0]!r}: {defaults[name][1]}")

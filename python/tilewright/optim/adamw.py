@@ -4,28 +4,42 @@ from typing import ClassVar
 import torch
 from torch.optim.optimizer import ParamsT
 
-from ..ops.adamw import BLOCK, RULES
-from . import _options
-from ._base import FusedOptimizer, no_steps, zeros
-from ._batch import Batch, Fields, State
-from ._checkpoint import saved_floats, saved_steps, saved_tensor
+from ..ops.adamw import BLOCK, RULES, dynamic_map
+from . import _moments, _options, _scales, _sharding
+from ._adam_states import read_moments
+from ._backward import BackwardOptimizer
+from ._base import no_steps, zeros
+from ._batch import Additions, Batch, Fields, State
+from ._checkpoint import saved_steps
 from ._options import Group
 
-_SIGNED_ZERO_CODE = 127
+_PEER_ARGUMENTS = {
+    "args": (None, "pass the options themselves"),
+    "is_paged": (False, "state always stays on the parameter's device"),
+    "percentile_clipping": (100, "use torch.nn.utils.clip_grad_norm_"),
+    "block_wise": (True, "the 8-bit format always has blocks"),
+    "block_size": (BLOCK, "the 8-bit format has no other"),
+}
 
 
-class AdamW8bit(FusedOptimizer):
+def _is_coded(param: torch.Tensor, group: Group) -> bool:
+    return bool(group["optim_bits"] == 8 and param.numel() >= group["min_8bit_size"])
+
+
+class AdamW8bit(BackwardOptimizer):
     """`torch.optim.AdamW` with 8-bit moments: a quarter of the state, and a faster step.
 
     It takes torch's arguments. `foreach`, `capturable` and `fused` change nothing; `amsgrad` and `differentiable` are
-    refused. Each of these can also be set for one group:
+    refused. bitsandbytes' `args`, `is_paged`, `percentile_clipping` and `block_wise`, and torchao's `block_size`, are
+    accepted at their defaults. Except for the last, each of these can also be set for one group:
 
     Args:
-        min_8bit_size: Smaller tensors keep float32 moments.
+        min_8bit_size: Smaller tensors keep float32 moments. A sharded tensor's whole size counts.
         optim_bits: 32 keeps float32 moments for every tensor.
         rule: "stable", or "cann" for the arithmetic of `tilewright.ops.apply_adam_w_quant`.
         stochastic_rounding: Whether 16-bit parameters round stochastically, so that small updates add up.
         seed: Of the dither. Data-parallel replicas must share it.
+        step_in_backward: Uses and frees each gradient as soon as backward has completed it.
     """
 
     _operator = "adamw"
@@ -36,6 +50,7 @@ class AdamW8bit(FusedOptimizer):
         "absmax_v": "v_absmax",
         "steps": "step",
     }
+    _own_options = (*BackwardOptimizer._own_options, "min_8bit_size", "optim_bits", "rule")
 
     def __init__(
         self,
@@ -56,7 +71,10 @@ class AdamW8bit(FusedOptimizer):
         rule: str = "stable",
         stochastic_rounding: bool = True,
         seed: int = 0,
+        step_in_backward: bool = False,
+        **peer_arguments: object,
     ) -> None:
+        _options.require_defaults(peer_arguments, _PEER_ARGUMENTS)
         defaults = {
             "lr": lr,
             "betas": betas,
@@ -75,9 +93,13 @@ class AdamW8bit(FusedOptimizer):
             "seed": seed,
         }
         super().__init__(params, defaults)
+        self.step_in_backward = step_in_backward
 
     def _read_options(self, group: Group) -> Fields:
         _options.refuse(group, "amsgrad", "the 8-bit format has no room for a third moment")
+        _options.refuse(group, "caution", "AdamW8bit has no cautious update")
+        if group["weight_decay"] and not group.get("decoupled_weight_decay", True):
+            raise ValueError("decoupled_weight_decay is False, as in Adam, but AdamW8bit's decay is always decoupled")
         _options.whole_number(group, "min_8bit_size")
         _options.choice(group, "optim_bits", (8, 32))
         return {
@@ -87,32 +109,42 @@ class AdamW8bit(FusedOptimizer):
         }
 
     def _fresh_state(self, param: torch.Tensor, group: Group) -> State:
-        device = param.device
-        if group["optim_bits"] == 32 or param.numel() < group["min_8bit_size"]:
-            return {"step": no_steps(device), "exp_avg": zeros(param), "exp_avg_sq": zeros(param)}
-        blocks = -(-param.numel() // BLOCK)
-        return {
-            "step": no_steps(device),
-            "m_codes": torch.full(param.shape, _SIGNED_ZERO_CODE, dtype=torch.uint8, device=device),
-            "v_codes": torch.zeros(param.shape, dtype=torch.uint8, device=device),
-            "m_absmax": torch.zeros(blocks, dtype=torch.float32, device=device),
-            "v_absmax": torch.zeros(blocks, dtype=torch.float32, device=device),
-        }
+        if _is_coded(param, group):
+            return {"step": no_steps(param.device)} | _moments.zero_codes(param)
+        return {"step": no_steps(param.device), "exp_avg": zeros(param), "exp_avg_sq": zeros(param)}
 
-    def _state_fields(self, batch: Batch) -> Fields:
-        return super()._state_fields(batch) | {
+    def _state_fields(self, batch: Batch, additions: Additions) -> Fields:
+        return super()._state_fields(batch, additions) | {
             "m": [state.get("exp_avg", state.get("m_codes")) for state in batch.states],
             "v": [state.get("exp_avg_sq", state.get("v_codes")) for state in batch.states],
         }
 
+    def _saved_state(self, state: State, param: torch.Tensor) -> State:
+        if "m_codes" not in state:
+            return super()._saved_state(state, param)
+        codes = {key: _sharding.like(param, state[key]) for key in ("m_codes", "v_codes")}
+        return state | codes | _scales.pack(param, state)
+
+    def _read_group(self, saved: Group, current: Group) -> Group:
+        group = super()._read_group(saved, current)
+        group.pop("decoupled_weight_decay", None)
+        return group
+
     def _read_state(self, saved: State, param: torch.Tensor, group: Group) -> State:
+        m, v = read_moments(saved, param, group["rule"])
         state = {"step": saved_steps(saved, param.device)}
-        if "m_codes" not in saved:
-            return state | saved_floats(saved, param, "exp_avg", "exp_avg_sq")
-        blocks = [-(-param.numel() // BLOCK)]
-        state |= {
-            key: saved_tensor(saved, key, param.shape, torch.uint8, param.device) for key in ("m_codes", "v_codes")
-        }
-        return state | {
-            key: saved_tensor(saved, key, blocks, torch.float32, param.device) for key in ("m_absmax", "v_absmax")
+        if _is_coded(param, group):
+            return state | _moments.as_codes(m, v, param)
+        return state | {"exp_avg": _moments.as_floats(m), "exp_avg_sq": _moments.as_floats(v)}
+
+    def _exported_options(self, group: Group) -> Group:
+        return super()._exported_options(group) | {"decoupled_weight_decay": True}
+
+    def _float_state(self, state: State) -> State:
+        if "m_codes" not in state:
+            return state
+        return {
+            "step": state["step"],
+            "exp_avg": _moments.decode(state["m_codes"], state["m_absmax"], dynamic_map(signed=True)),
+            "exp_avg_sq": _moments.decode(state["v_codes"], state["v_absmax"], dynamic_map(signed=False)),
         }
