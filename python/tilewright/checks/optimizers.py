@@ -30,7 +30,7 @@ def _three_steps(name: str, device: torch.device) -> list[torch.Tensor]:
         for param in params:
             param.grad = (torch.randn(param.shape) * 10 ** (-4 * torch.rand(param.shape))).to(param)
         optimizer.step()
-    return params + [value for param in params for value in optimizer.state[param].values()]
+    return params + [value for param in params for value in optimizer.state[param].values() if torch.is_tensor(value)]
 
 
 def _own_maps(device: torch.device) -> list[torch.Tensor]:
@@ -43,7 +43,16 @@ def _own_maps(device: torch.device) -> list[torch.Tensor]:
     )
 
 
+def _converted_moments(device: torch.device) -> list[torch.Tensor]:
+    """Encodes them by loading torch's checkpoint, and decodes them by exporting."""
+    m = torch.randn(70, 501) * 10 ** (-6 * torch.rand(70, 501))
+    optimizer = optim.AdamW8bit([torch.zeros_like(m, device=device)])
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": {0: {"step": 1, "exp_avg": m, "exp_avg_sq": m * m}}})
+    return list(optimizer.export_state_dict()["state"][0].values())
+
+
 def cases() -> Iterator[Case]:
     for name in OPTIMIZERS:
         yield Case(name, partial(_three_steps, name))
     yield Case("adamw/own_maps", _own_maps)
+    yield Case("adamw/moments", _converted_moments)

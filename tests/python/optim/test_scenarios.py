@@ -48,7 +48,8 @@ def train(optimizer, steps):
 def snapshot(optimizer):
     saved = optimizer.state_dict()
     params = [param.detach() for group in optimizer.param_groups for param in group["params"]]
-    return copy.deepcopy((params, saved["state"], [int(group.get("step", 0)) for group in saved["param_groups"]]))
+    states = {key: {name: state[name] for name in state.keys() - {"layout"}} for key, state in saved["state"].items()}
+    return copy.deepcopy((params, states, [int(group.get("step", 0)) for group in saved["param_groups"]]))
 
 
 def assert_same(got, want):
@@ -210,7 +211,8 @@ def test_small_updates_add_up_in_bfloat16(ours, device):
         param.grad = torch.ones_like(param)
         for _ in range(300):
             optimizer.step()
-        assert {value.dtype for value in optimizer.state[param].values()} <= {torch.float32, torch.uint8, torch.int32}
+        dtypes = {value.dtype for value in optimizer.state[param].values() if torch.is_tensor(value)}
+        assert dtypes <= {torch.float32, torch.uint8, torch.int32}
         return param.float().mean().item()
 
     assert mean_after(torch.bfloat16) == pytest.approx(mean_after(torch.float32), abs=0.002)

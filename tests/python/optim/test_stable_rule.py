@@ -125,7 +125,8 @@ def test_updates_stay_close_to_float32_adamw(device):
 
 
 def state_bytes(optimizer):
-    return sum(value.untyped_storage().nbytes() for state in optimizer.state.values() for value in state.values())
+    values = [value for state in optimizer.state.values() for value in state.values()]
+    return sum(value.untyped_storage().nbytes() for value in values if torch.is_tensor(value))
 
 
 def test_state_is_small_and_a_step_allocates_nothing():
