@@ -42,7 +42,9 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 def passages() -> tuple[torch.Tensor, torch.Tensor]:
     """Token rows to train on and to hold out. Topics share paragraphs, so each is kept once."""
     paragraphs = dict.fromkeys(" ".join(part.split()) for text in topics.values() for part in text.split("\n\n"))
-    tokens = AutoTokenizer.from_pretrained(MODEL)("\n".join(paragraphs), return_tensors="pt", verbose=False).input_ids[0]
+    tokens = AutoTokenizer.from_pretrained(MODEL)("\n".join(paragraphs), return_tensors="pt", verbose=False).input_ids[
+        0
+    ]
     rows = tokens[: len(tokens) // LENGTH * LENGTH].view(-1, LENGTH)
     rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))]
     return rows[HELD_OUT:], rows[:HELD_OUT]

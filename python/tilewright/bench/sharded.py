@@ -1,4 +1,4 @@
-"""A step on DTensors beside the same step on their local data. There is one rank, so collectives cost next to nothing."""
+"""A step on DTensors beside the same step on their local data, with collectives that do nothing."""
 
 import math
 from collections.abc import Callable, Iterator

@@ -16,6 +16,7 @@ from ._sharding import is_sharded
 _HOOKS = WeakTensorKeyDictionary()  # A parameter has one hook, that of the last optimizer to ask for it.
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _on_gradient(owner: "weakref.ref[BackwardOptimizer]", span: Span, param: torch.Tensor) -> None:
     optimizer = owner()
     if optimizer is None or not optimizer.step_in_backward:
@@ -25,7 +26,7 @@ def _on_gradient(owner: "weakref.ref[BackwardOptimizer]", span: Span, param: tor
             "step_in_backward is True, but with several ranks it needs DTensor parameters, as FSDP2 has: "
             "DDP averages a gradient only after the step would have used it"
         )
-    optimizer._step([span])
+    optimizer._step(span)
     param.grad = None
 
 

@@ -34,7 +34,9 @@ def _realign(param: torch.Tensor) -> None:
 
 def _check_capturable(batch: Batch, additions: Additions) -> None:
     if additions:
-        raise ValueError("the optimizer has state to create, which every replay would reset: step once before capturing")
+        raise ValueError(
+            "the optimizer has state to create, which every replay would reset: step once before capturing"
+        )
     if isinstance(lr := batch.group["lr"], torch.Tensor) and lr.is_cpu:
         raise ValueError(f"lr is a tensor on the CPU, but must be on {batch.device} for replays to follow it")
 
@@ -98,7 +100,7 @@ class FusedOptimizer(torch.optim.Optimizer):
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
-        self._step(self._spans())
+        self._step()
         return loss
 
     def _spans(self) -> list[Span]:
@@ -106,10 +108,10 @@ class FusedOptimizer(torch.optim.Optimizer):
         return [Span(*place) for place in zip(range(len(self.param_groups)), first_ids, strict=False)]
 
     @torch.compiler.disable  # type: ignore[untyped-decorator]
-    def _step(self, spans: list[Span]) -> None:
+    def _step(self, only: Span | None = None) -> None:
         additions: Additions = []
         try:
-            scaling = self._loss_scaling()
+            scaling, spans = self._loss_scaling(), [only] if only else self._spans()
             batches = [batch for span in spans for batch in self._batches(span, additions)]
             self._update([self._call_for(batch, scaling, additions) for batch in batches])
         except (TypeError, ValueError):
@@ -152,7 +154,9 @@ class FusedOptimizer(torch.optim.Optimizer):
     def _adopt_assigned_state(self, batch: Batch) -> None:
         """ZeroRedundancyOptimizer loads a checkpoint by assigning its states as they are, with counts on the CPU."""
         step = batch.states[0].get("step") if batch.states else None
-        if step is None or (isinstance(step, torch.Tensor) and (step.dtype, step.device) == (torch.int32, batch.device)):
+        if step is None or (
+            isinstance(step, torch.Tensor) and (step.dtype, step.device) == (torch.int32, batch.device)
+        ):
             return
         for place, param in enumerate(batch.sharded or batch.params):
             batch.states[place] = self.state[param] = self._read_state(batch.states[place], param, batch.group)

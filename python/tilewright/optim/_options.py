@@ -63,7 +63,7 @@ def refuse(group: Group, name: str, reason: str) -> None:
 
 
 def require_defaults(given: Mapping[str, object], defaults: Mapping[str, tuple[object, str]]) -> None:
-    """For another library's arguments. Each has the one value that asks for nothing, and a reason to refuse the rest."""
+    """For another library's arguments. Each has the value that asks for nothing, and a reason to refuse others."""
     for name, value in given.items():
         if name not in defaults:
             raise TypeError(f"got an unexpected keyword argument {name!r}")

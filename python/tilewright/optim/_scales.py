@@ -1,13 +1,15 @@
 """How the absmax of 8-bit moments is stored, so that a checkpoint has the same shapes under any sharding.
 
 Each shard has blocks of its own, over its elements in row-major order. A checkpoint holds the absmax of all shards end
-to end, and its "layout" says whose they are. That is "flat" if they are just the blocks of the whole tensor. If not,
+to end, and its "layout" says whose they are. That is 0 if they are just the blocks of the whole tensor. If not,
 short last blocks may make more of them than the whole tensor has, and "layout" is JSON: "shards" lists each one's
 offsets and shape, and "m_absmax" and "v_absmax" hold the few values that did not fit.
 """
 
+import codecs
 import json
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -17,9 +19,27 @@ from ._batch import State
 from ._checkpoint import checked_tensor
 from ._sharding import Box
 
-FLAT = "flat"
-UNSAVED = "local"  # The layout of a shard's state within the optimizer.
+FLAT = 0
+UNSAVED = -1  # The layout of a shard's state within the optimizer.
 _KEYS = ("m_absmax", "v_absmax")
+
+
+class _Description(int):
+    """JSON that passes for a number, and is saved as plain bytes.
+
+    Its length varies, so it cannot be a tensor, and `flatten_optimizer_state_dict` takes nothing else but numbers.
+    """
+
+    text = ""
+
+    @classmethod
+    def of(cls, layout: object) -> "_Description":
+        description = cls(1)
+        description.text = json.dumps(layout)
+        return description
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return codecs.encode, (self.text, "latin1")  # As pickle itself writes bytes, which weights_only allows.
 
 
 def block_count(elements: int, block: int = BLOCK) -> int:
@@ -38,7 +58,9 @@ class Scales:
         for box, absmax in self.shards:
             start = wanted.start_in(box)
             if start is not None and start % BLOCK == 0 and self.block % BLOCK == 0:
-                return absmax.repeat_interleave(self.block // BLOCK)[start // BLOCK :][: block_count(wanted.elements)].clone()
+                return absmax.repeat_interleave(self.block // BLOCK)[start // BLOCK :][
+                    : block_count(wanted.elements)
+                ].clone()
         return None
 
     def by_element(self, wanted: Box, device: torch.device) -> torch.Tensor:
@@ -66,15 +88,15 @@ def pack(param: torch.Tensor, state: State) -> State:
     layout = {"shards": [boxes[shard] for shard in order], **dict(zip(_KEYS, joined[:, room:].tolist(), strict=True))}
     return {
         **{key: _sharding.scatter(param, absmax[:room]) for key, absmax in zip(_KEYS, joined, strict=True)},
-        "layout": FLAT if is_flat else json.dumps(layout),
+        "layout": FLAT if is_flat else _Description.of(layout),
     }
 
 
-def _read_layout(layout: object, key: str, whole: Box) -> tuple[list[Box], list[float]]:
+def _read_layout(layout: Any, key: str, whole: Box) -> tuple[list[Box], list[float]]:
     if layout == FLAT:
         return [whole], []
     try:
-        parsed = json.loads(layout)  # type: ignore[arg-type]
+        parsed = json.loads(getattr(layout, "text", layout))
         boxes = [Box(tuple(map(int, offsets)), tuple(map(int, shape))) for offsets, shape in parsed["shards"]]
         rest = [float(value) for value in parsed[key]]
         if (

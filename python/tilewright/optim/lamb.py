@@ -181,7 +181,10 @@ class Lamb(FusedOptimizer):
             for call in calls:
                 call.check()
         for call in calls:
-            call.fields |= {"stages": _MOMENTS | _APPLY, "grad_squares": squares.to(call.batch.device) if clips else None}
+            call.fields |= {
+                "stages": _MOMENTS | _APPLY,
+                "grad_squares": squares.to(call.batch.device) if clips else None,
+            }
         _advance_sharded_moments(calls)
         for call in calls:
             call.run()

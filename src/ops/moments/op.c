@@ -17,9 +17,11 @@ static tw_status count_blocks(tw_operand operand, int64_t row_length, int64_t *b
 {
     const int64_t elements = tw_element_count(operand.tensor);
     if (row_length < 0 || (row_length > 0 && elements % row_length != 0))
-        return tw_fail(TW_ERROR_VALUE, "%s: row_length is %" PRId64 ", but must be 0 or divide the %" PRId64
-                       " elements of %s", operand.op, row_length, elements, operand.name);
-    *blocks = elements ? tw_blocks_of(&(tw_list){.operands = {operand.tensor}, .row_lengths = &row_length}, 0).count : 0;
+        return tw_fail(TW_ERROR_VALUE,
+                       "%s: row_length is %" PRId64 ", but must be 0 or divide the %" PRId64 " elements of %s",
+                       operand.op, row_length, elements, operand.name);
+    *blocks =
+        elements ? tw_blocks_of(&(tw_list){.operands = {operand.tensor}, .row_lengths = &row_length}, 0).count : 0;
     return TW_OK;
 }
 
@@ -38,8 +40,12 @@ static tw_status check_encoding(const tw_exec *given_exec, const tw_encode_momen
     TW_TRY(TW_COPY_ARGS(ENCODE, args, given));
     TW_TRY(tw_resolve_exec(ENCODE, exec, given_exec));
     const tw_operand m = TW_OPERAND(ENCODE, args, m), v = TW_OPERAND(ENCODE, args, v);
-    const tw_operand operands[] = {TW_OPERAND(ENCODE, args, m_codes), TW_OPERAND(ENCODE, args, v_codes),
-                                   TW_OPERAND(ENCODE, args, absmax_m), TW_OPERAND(ENCODE, args, absmax_v), m, v};
+    const tw_operand operands[] = {TW_OPERAND(ENCODE, args, m_codes),
+                                   TW_OPERAND(ENCODE, args, v_codes),
+                                   TW_OPERAND(ENCODE, args, absmax_m),
+                                   TW_OPERAND(ENCODE, args, absmax_v),
+                                   m,
+                                   v};
     int64_t blocks = 0;
     TW_TRY(tw_check_tensor(m, FLOATS));
     TW_TRY(tw_check_like(v, FLOATS, m));

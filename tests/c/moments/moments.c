@@ -70,13 +70,13 @@ TEST(moments_encode_to_the_nearest_codes)
         }
         encode_plainly(&m, &v, row_length, want);
         for (int scatter = 0; scatter < 2; scatter++)
-            FOR_EACH_BACKEND(exec)
-            {
+            FOR_EACH_BACKEND (exec) {
                 tw_tensor (*const copy)(const tw_tensor *) = scatter ? test_scattered : test_clone;
                 const tw_tensor inputs[] = {copy(&m), copy(&v)};
                 for (int i = 0; i < 4; i++)
                     got[i] = copy(&blank[i]);
-                args = (tw_encode_moments_args){sizeof args, &inputs[0], &inputs[1], &got[0], &got[1], &got[2], &got[3], row_length};
+                args = (tw_encode_moments_args){sizeof args, &inputs[0], &inputs[1], &got[0],
+                                                &got[1],     &got[2],    &got[3],    row_length};
                 CHECK_OK(tw_encode_moments_run(&exec, &args));
                 for (int i = 0; i < 4; i++)
                     CHECK_SAME(&got[i], &want[i]);
@@ -92,7 +92,8 @@ TEST(moments_decode_with_any_map)
         const int64_t rows = CASES[number].rows, columns = CASES[number].columns, row_length = CASES[number].row_length;
         const tw_tensor codes = test_tensor(TW_UINT8, SHAPE(rows, columns));
         const tw_tensor blank = test_tensor(TW_FLOAT32, SHAPE(rows, columns)), want = test_clone(&blank);
-        const tw_tensor scales[] = {test_tensor(TW_FLOAT32, SHAPE(block_count(rows * columns, row_length))), test_clone(&blank)};
+        const tw_tensor scales[] = {test_tensor(TW_FLOAT32, SHAPE(block_count(rows * columns, row_length))),
+                                    test_clone(&blank)};
         test_fill_uniform(&scales[0], 0, 9);
         for (int64_t i = 0; i < rows * columns; i++) {
             const int64_t code = random_between(0, 255);
@@ -101,8 +102,7 @@ TEST(moments_decode_with_any_map)
             test_set(&want, i, test_get(&map, code) * test_get(&scales[1], i));
         }
         for (int variant = 0; variant < 4; variant++)
-            FOR_EACH_BACKEND(exec)
-            {
+            FOR_EACH_BACKEND (exec) {
                 tw_tensor (*const copy)(const tw_tensor *) = variant / 2 ? test_scattered : test_clone;
                 const tw_tensor all[] = {copy(&codes), copy(&scales[variant % 2]), copy(&map), copy(&blank)};
                 const tw_decode_moment_args args = {sizeof args, &all[0], &all[1], &all[2], &all[3], row_length};
@@ -113,17 +113,19 @@ TEST(moments_decode_with_any_map)
 }
 
 #define NEW(dtype, ...) ((const tw_tensor[]){test_tensor(dtype, SHAPE(__VA_ARGS__))})
-#define REFUSED(op, field, value, status, text) \
-    do { \
-        tw_##op##_args bad = op; \
-        bad.field = value; \
-        CHECK_REFUSED(tw_##op##_run(NULL, &bad), status, text); \
+#define REFUSED(op, field, value, status, text)                                                                        \
+    do {                                                                                                               \
+        tw_##op##_args bad = op;                                                                                       \
+        bad.field = value;                                                                                             \
+        CHECK_REFUSED(tw_##op##_run(NULL, &bad), status, text);                                                        \
     } while (0)
 
 TEST(moments_refuse_bad_calls_and_write_nothing)
 {
-    const tw_tensor *m = NEW(TW_FLOAT32, 300), *v = NEW(TW_FLOAT32, 300), *codes = NEW(TW_UINT8, 300), *absmax = NEW(TW_FLOAT32, 2);
-    const tw_encode_moments_args encode_moments = {sizeof encode_moments, m, v, codes, NEW(TW_UINT8, 300), absmax, NEW(TW_FLOAT32, 2), 0};
+    const tw_tensor *m = NEW(TW_FLOAT32, 300), *v = NEW(TW_FLOAT32, 300), *codes = NEW(TW_UINT8, 300),
+                    *absmax = NEW(TW_FLOAT32, 2);
+    const tw_encode_moments_args encode_moments = {sizeof encode_moments, m, v, codes, NEW(TW_UINT8, 300), absmax,
+                                                   NEW(TW_FLOAT32, 2),    0};
     const tw_decode_moment_args decode_moment = {sizeof decode_moment, codes, absmax, NEW(TW_FLOAT32, 256), v, 0};
     test_fill_uniform(m, 1, 2);
     CHECK_OK(tw_encode_moments_plan(NULL, &encode_moments, &(tw_plan){.size = sizeof(tw_plan)}));

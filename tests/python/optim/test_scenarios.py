@@ -48,8 +48,7 @@ def train(optimizer, steps):
 def snapshot(optimizer):
     saved = optimizer.state_dict()
     params = [param.detach() for group in optimizer.param_groups for param in group["params"]]
-    states = {key: {name: state[name] for name in state.keys() - {"layout"}} for key, state in saved["state"].items()}
-    return copy.deepcopy((params, states, [int(group.get("step", 0)) for group in saved["param_groups"]]))
+    return copy.deepcopy((params, saved["state"], [int(group.get("step", 0)) for group in saved["param_groups"]]))
 
 
 def assert_same(got, want):

@@ -53,7 +53,7 @@ def assert_same_on_all_ranks(tensors):
 
 
 class Network(torch.nn.Sequential):
-    """Its weights are [96, 88], [129, 96], [40, 129], [128, 40], [4224, 128] and [1, 4224]: the last leaves ranks empty."""
+    """Its weights split unevenly, or into whole blocks, and the last leaves ranks empty."""
 
     def __init__(self):
         torch.manual_seed(0)
@@ -110,17 +110,16 @@ def rank_train_and_save(folder):
         model.fit(optimizer, range(3))
         save(model, optimizer, folder / name, flatten_optimizer_state_dict=name == "adamw")
         results[name] = observe(model, optimizer)
-    for param, state in build_and_step_adamw():
-        assert ("m_codes" in state) == (param.numel() >= 4096)
-        if "m_codes" in state:
-            assert state["m_absmax"].numel() == -(-state["m_codes"].numel() // 256)
+        if name == "adamw":
+            assert_state_is_8bit(optimizer)
     return results
 
 
-def build_and_step_adamw():
-    model, optimizer = build("adamw")
-    model.fit(optimizer, range(1))
-    return optimizer.state.items()
+def assert_state_is_8bit(optimizer):
+    for param, state in optimizer.state.items():
+        assert ("m_codes" in state) == (param.numel() >= 4096)
+        if "m_codes" in state:
+            assert state["m_absmax"].numel() == -(-state["m_codes"].numel() // 256)
 
 
 def rank_resume(folder):
@@ -206,6 +205,7 @@ def rank_any_placement():
             assert_moved_alike(wholes(params), want, start, SHARES[name])
             assert_same_on_all_ranks(wholes(params))
             if name == "adamw":
+                assert_state_is_8bit(optimizer)
                 moved = kind(sharded(wholes(params), mesh, other_layout))
                 moved.load_state_dict(optimizer.state_dict())
                 got, saved = (

@@ -127,7 +127,9 @@ def test_weights_mapped_from_a_file_at_an_odd_offset_train(name):
     assert_same(got, want)
 
 
-@pytest.mark.parametrize(("name", "options"), [*((name, {}) for name in OPTIMIZERS), ("adamw", {"step_in_backward": 1})])
+@pytest.mark.parametrize(
+    ("name", "options"), [*((name, {}) for name in OPTIMIZERS), ("adamw", {"step_in_backward": 1})]
+)
 def test_a_compiled_training_step_gives_the_eager_result(name, options, device):
     results = []
     for compiles in (True, False):
