@@ -12,7 +12,7 @@ SPECIAL = [torch.nan, torch.inf, -torch.inf, -0.0, 1e-41, 6e-8, -3.0]
 
 
 def _in_each_layout(operator: Operator, dtype: torch.dtype, device: torch.device) -> list[torch.Tensor]:
-    outputs = []
+    outputs: list[torch.Tensor] = []
     for shape, coefficient_shape, transposed in [
         ((37, 1031), (), False),
         ((9, 301), (9, 1), True),

@@ -8,50 +8,17 @@ PyTorch has no dtype for them. A byte holds two 4-bit codes, which halves the la
 import torch
 
 from .. import _call
-from .._call import TORCH_DTYPES, Dtype, Output
+from .._call import Dtype
 from .._formats import ROUND_MODES, choose, join_blocks
-from .._memory import new_output
-
-Format = str | torch.dtype
-
-_FLOATS = {TORCH_DTYPES[dtype]: dtype for dtype in (Dtype.FLOAT32, Dtype.FLOAT16, Dtype.BFLOAT16)}
-_NAMES = {dtype.name.lower(): dtype for dtype in Dtype if dtype >= Dtype.FLOAT8_E4M3FN}
-_FORMATS: dict[Format, Dtype] = _NAMES | {
-    TORCH_DTYPES[dtype]: dtype for dtype in _NAMES.values() if dtype in TORCH_DTYPES
-}
-_4BIT = (Dtype.FLOAT4_E2M1, Dtype.FLOAT4_E1M2)
-
-
-def _codes(tensor: torch.Tensor, dtype: Dtype) -> object:
-    """Only uint8 is read as a format. A tensor with a format of its own keeps it, for the operator to judge."""
-    return (tensor, dtype) if getattr(tensor, "dtype", None) == torch.uint8 else tensor
-
-
-def _input_codes(op: str, tensor: torch.Tensor, format: Format | None) -> object:
-    stored = getattr(tensor, "dtype", None)
-    if format is None:
-        if stored == torch.uint8:
-            raise TypeError(f"{op}: x has dtype uint8, so format must say what its codes are")
-        return tensor
-    dtype = choose(op, "format", format, _FORMATS)
-    if stored not in (None, torch.uint8, TORCH_DTYPES.get(dtype)):
-        raise TypeError(f"{op}: x has dtype {stored}, but must hold {format}, in its own dtype or in uint8")
-    return _codes(tensor, dtype)
-
-
-def _allocate(described: Output, device: torch.device) -> torch.Tensor:
-    dtype, shape = described
-    if dtype in _4BIT:
-        shape = (*shape[:-1], shape[-1] // 2)
-    return new_output(shape, TORCH_DTYPES.get(dtype, torch.uint8), device)
+from ._codes import FLOATS, FORMATS, Format, allocate, as_codes, input_codes
 
 
 def _to_floats(
     op: str, like: torch.Tensor, dtype: torch.dtype | None, out: torch.Tensor | None, **fields: object
 ) -> torch.Tensor:
-    dst_type = None if dtype is None else choose(op, "dtype", dtype, _FLOATS)
+    dst_type = None if dtype is None else choose(op, "dtype", dtype, FLOATS)
     if out is None:
-        out = _allocate(_call.infer(op, dst_type=dst_type, **fields)[0], like.device)
+        out = allocate(_call.infer(op, dst_type=dst_type, **fields)[0], like.device)
     _call.run(op, y=out, dst_type=dst_type, **fields)
     return out
 
@@ -60,15 +27,15 @@ def decode(
     x: torch.Tensor, format: Format | None = None, *, dtype: torch.dtype | None = None, out: torch.Tensor | None = None
 ) -> torch.Tensor:
     """The values of codes, in `dtype`: by default that of `out`, or float32."""
-    return _to_floats("decode", x, dtype, out, x=_input_codes("decode", x, format))
+    return _to_floats("decode", x, dtype, out, x=input_codes("decode", x, format))
 
 
 def encode(x: torch.Tensor, format: Format, *, out: torch.Tensor | None = None) -> torch.Tensor:
     """A plain cast to the nearest code. E4M3FN overflows to NaN, E5M2 and HiFloat8 to Inf, and the rest saturate."""
-    dst_type = choose("encode", "format", format, _FORMATS)
+    dst_type = choose("encode", "format", format, FORMATS)
     if out is None:
-        out = _allocate(_call.infer("encode", x=x, dst_type=dst_type)[0], x.device)
-    _call.run("encode", x=x, y=_codes(out, dst_type), dst_type=dst_type)
+        out = allocate(_call.infer("encode", x=x, dst_type=dst_type)[0], x.device)
+    _call.run("encode", x=x, y=as_codes(out, dst_type), dst_type=dst_type)
     return out
 
 
@@ -94,10 +61,10 @@ def dynamic_mx_quant(
         out: `y` and `mxscale`. This `mxscale` may instead be flat: the shape of `x`, with the blocks on `axis`.
     """
     op = "dynamic_mx_quant"
-    dtype, rounding = choose(op, "dst_type", dst_type, _FORMATS), choose(op, "round_mode", round_mode, ROUND_MODES)
+    dtype, rounding = choose(op, "dst_type", dst_type, FORMATS), choose(op, "round_mode", round_mode, ROUND_MODES)
     fields = {"axis": axis, "round_mode": rounding, "dst_type": dtype, "blocksize": blocksize, "scale_alg": scale_alg}
-    y, mxscale = (_allocate(one, x.device) for one in _call.infer(op, x=x, **fields)) if out is None else out
-    _call.run(op, x=x, y=_codes(y, dtype), mxscale=_codes(mxscale, Dtype.FLOAT8_E8M0), **fields)
+    y, mxscale = (allocate(one, x.device) for one in _call.infer(op, x=x, **fields)) if out is None else out
+    _call.run(op, x=x, y=as_codes(y, dtype), mxscale=as_codes(mxscale, Dtype.FLOAT8_E8M0), **fields)
     return y, mxscale
 
 
@@ -112,7 +79,7 @@ def mx_dequant(
     out: torch.Tensor | None = None,
 ) -> torch.Tensor:
     """The inverse of `dynamic_mx_quant`, from paired or flat scales. `dtype` is as in `decode`."""
-    codes, scales = _input_codes("mx_dequant", x, format), _codes(mxscale, Dtype.FLOAT8_E8M0)
+    codes, scales = input_codes("mx_dequant", x, format), as_codes(mxscale, Dtype.FLOAT8_E8M0)
     return _to_floats("mx_dequant", x, dtype, out, x=codes, mxscale=scales, axis=axis, blocksize=blocksize)
 
 
@@ -129,7 +96,7 @@ def mxfp4_dequant(
 def nz_pack(x: torch.Tensor, *, out: torch.Tensor | None = None) -> torch.Tensor:
     """Bytes `[..., R, C]` as FRACTAL_NZ, `[..., ceil(C/32), ceil(R/16), 16, 32]`, in the same dtype."""
     if out is None:
-        out = _allocate(_call.infer("nz_pack", x=x)[0], x.device)
+        out = allocate(_call.infer("nz_pack", x=x)[0], x.device)
     _call.run("nz_pack", x=x, y=out)
     return out
 
@@ -142,6 +109,6 @@ def trans_quant_param(
     A scale keeps 10 fraction bits: `round_mode` 0 truncates it, and 1 rounds to nearest even.
     """
     if out is None:
-        out = _allocate(_call.infer("trans_quant_param", scale=scale)[0], scale.device)
+        out = allocate(_call.infer("trans_quant_param", scale=scale)[0], scale.device)
     _call.run("trans_quant_param", scale=scale, offset=offset, round_mode=round_mode, y=out)
     return out

@@ -7,11 +7,11 @@ import torch
 from .. import _call
 from .._call import Dtype
 from .._formats import BLOCK, choose, join_blocks
-from .formats import _FLOATS, _FORMATS, Format, _allocate, _codes
+from ._codes import FLOATS, FORMATS, Format, allocate, as_codes
 
 
 def _scales(tensor: torch.Tensor | None) -> object:
-    return None if tensor is None else _codes(tensor, Dtype.FLOAT8_E8M0)
+    return None if tensor is None else as_codes(tensor, Dtype.FLOAT8_E8M0)
 
 
 def transpose_quant_batch_mat_mul(
@@ -46,9 +46,9 @@ def transpose_quant_batch_mat_mul(
             return tensor
         if format is None:
             raise TypeError(f"{op}: {name} has dtype uint8, so format must say what its codes are")
-        return tensor, choose(op, "format", format, _FORMATS)
+        return tensor, choose(op, "format", format, FORMATS)
 
-    results: dict[Format, Dtype] = dict([*_FLOATS.items(), ("hifloat8", Dtype.HIFLOAT8)])
+    results: dict[Format, Dtype] = dict([*FLOATS.items(), ("hifloat8", Dtype.HIFLOAT8)])
     result = choose(op, "dtype", dtype or getattr(out, "dtype", torch.float32), results)
     fields = {
         "x1": operand("x1", x1),
@@ -66,8 +66,8 @@ def transpose_quant_batch_mat_mul(
         "x2_is_nz": x2_shape is not None,
     }
     if out is None:
-        out = _allocate(_call.infer(op, **fields)[0], x1.device)
-    _call.run(op, y=_codes(out, Dtype.HIFLOAT8), **fields)
+        out = allocate(_call.infer(op, **fields)[0], x1.device)
+    _call.run(op, y=as_codes(out, Dtype.HIFLOAT8), **fields)
     return out
 
 
@@ -82,11 +82,11 @@ def _multiply(
 ) -> torch.Tensor:
     if getattr(weight, "ndim", None) == 4:
         weight = join_blocks(op, weight, weight_scale)
-    fields |= {"weight": _codes(weight, Dtype.FLOAT4_E2M1), "weight_scale": _scales(weight_scale)}
+    fields |= {"weight": as_codes(weight, Dtype.FLOAT4_E2M1), "weight_scale": _scales(weight_scale)}
     if out is None:
         (described,) = _call.infer(op, **fields)
-        result = described.dtype if dtype is None else choose(op, "dtype", dtype, _FLOATS)
-        out = _allocate(described._replace(dtype=result), weight.device)
+        result = described.dtype if dtype is None else choose(op, "dtype", dtype, FLOATS)
+        out = allocate(described._replace(dtype=result), weight.device)
     elif dtype not in (None, getattr(out, "dtype", dtype)):
         raise TypeError(f"{op}: out has dtype {out.dtype}, but dtype is {dtype}")
     _call.run(op, **fields, **{output: out})
@@ -114,7 +114,12 @@ def mx_matmul(
             Rows that are left over become zero.
         dtype: The result's. By default that of `out`, or else of a float `x`, or else float32.
     """
-    fields = {"x": _codes(x, Dtype.FLOAT4_E2M1), "x_scale": _scales(x_scale), "bias": bias, "group_sizes": group_sizes}
+    fields = {
+        "x": as_codes(x, Dtype.FLOAT4_E2M1),
+        "x_scale": _scales(x_scale),
+        "bias": bias,
+        "group_sizes": group_sizes,
+    }
     return _multiply("mx_matmul", "y", weight, weight_scale, dtype, out, **fields)
 
 

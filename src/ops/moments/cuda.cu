@@ -32,9 +32,7 @@ __device__ __forceinline__ void encode_block(const tw_lane_view &view)
 
 __global__ void __launch_bounds__(TW_CHUNK_THREADS) encode(const __grid_constant__ tw_batch batch)
 {
-    const tw_warp_work work(batch);
-    for (int64_t block = work.first_block; block < work.end_block; block++)
-        encode_block({work, block});
+    tw_for_each_block(tw_warp_work(batch), [](const tw_lane_view &view) { encode_block(view); });
 }
 
 __global__ void __launch_bounds__(TW_CHUNK_THREADS)
@@ -45,17 +43,15 @@ __global__ void __launch_bounds__(TW_CHUNK_THREADS)
     map[threadIdx.x] = static_cast<const float *>(qmap.data)[tw_strided_offset(qmap, threadIdx.x)];
     __syncthreads();
 
-    const tw_warp_work work(batch);
-    for (int64_t block = work.first_block; block < work.end_block; block++) {
-        const tw_lane_view view(work, block);
+    tw_for_each_block(tw_warp_work(batch), [&](const tw_lane_view &view) {
         const tw_lane<uint8_t> codes = view.load<uint8_t>(TW_DECODE_CODES);
         tw_lane<float> values = has_blocks ? tw_lane<float>{} : view.load<float>(TW_DECODE_ABSMAX);
-        const float absmax = has_blocks ? view.element<float>(TW_DECODE_ABSMAX, block) : 0;
+        const float absmax = has_blocks ? view.element<float>(TW_DECODE_ABSMAX, view.block) : 0;
         TW_UNROLL
         for (int i = 0; i < TW_LANE_ELEMENTS; i++)
             values.at[i] = map[codes.at[i]] * (has_blocks ? absmax : values.at[i]);
         view.store(TW_DECODE_VALUES, values);
-    }
+    });
 }
 } // namespace
 

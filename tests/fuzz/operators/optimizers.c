@@ -2,11 +2,14 @@
 
 #include <tilewright/adamw.h>
 #include <tilewright/lamb_step.h>
+#include <tilewright/moments.h>
 #include <tilewright/rmsprop_step.h>
 
 OPERATOR(adamw);
 OPERATOR(lamb_step);
 OPERATOR(rmsprop_step);
+OPERATOR(encode_moments);
+OPERATOR(decode_moment);
 
 enum { MOST_ENTRIES = 4 };
 
@@ -57,6 +60,16 @@ static tw_step_controls any_controls(size_t count)
                               .advance_steps = choose(2)};
 }
 
+static int64_t last_extent(const tw_tensor *form) { return form->rank ? form->shape[form->rank - 1] : 0; }
+
+/* A row length of 0 lets blocks run on from one row to the next. */
+static tw_tensor block_scales(const tw_tensor *form, int64_t row)
+{
+    const int64_t elements = element_count(form);
+    return FORM(TW_FLOAT32,
+                row ? elements / row * blocks_of(row, TW_ADAMW_BLOCK) : blocks_of(elements, TW_ADAMW_BLOCK));
+}
+
 static void fuzz_adamw(void)
 {
     const list params = any_parameters();
@@ -64,14 +77,11 @@ static void fuzz_adamw(void)
     int64_t *row_lengths = allocate(params.count * sizeof *row_lengths);
     list moments = params, scales = {.count = params.count};
     for (size_t i = 0; i < params.count; i++) {
-        const tw_tensor *form = &params.forms[i];
-        const int64_t elements = element_count(form), row = by_rows && form->rank ? form->shape[form->rank - 1] : 0;
-        const int64_t blocks =
-            row ? elements / row * blocks_of(row, TW_ADAMW_BLOCK) : blocks_of(elements, TW_ADAMW_BLOCK);
+        const int64_t row = by_rows ? last_extent(&params.forms[i]) : 0;
         row_lengths[i] = integer(row);
         moments.forms[i].dtype = PICK(TW_UINT8, TW_UINT8, TW_FLOAT32);
         if (moments.forms[i].dtype == TW_UINT8)
-            scales.forms[i] = FORM(TW_FLOAT32, blocks);
+            scales.forms[i] = block_scales(&params.forms[i], row);
     }
     const tw_step_controls controls = any_controls(params.count);
     const tw_adamw_args args = {.count = params.count,
@@ -149,8 +159,35 @@ static void fuzz_rmsprop_step(void)
     CALL(rmsprop_step, args, params.count);
 }
 
+static void fuzz_encode_moments(void)
+{
+    const tw_tensor floats = any_form(TW_FLOAT32, 0, TW_MAX_RANK), codes = with_dtype(TW_UINT8, floats);
+    const int64_t row = choose(2) ? last_extent(&floats) : 0;
+    const tw_encode_moments_args args = {.m = input(floats),
+                                         .v = input(floats),
+                                         .m_codes = output(codes),
+                                         .v_codes = output(codes),
+                                         .absmax_m = output(block_scales(&floats, row)),
+                                         .absmax_v = output(block_scales(&floats, row)),
+                                         .row_length = integer(row)};
+    CALL(encode_moments, args, 4);
+}
+
+static void fuzz_decode_moment(void)
+{
+    const tw_tensor floats = any_form(TW_FLOAT32, 0, TW_MAX_RANK);
+    const int64_t row = choose(2) ? last_extent(&floats) : 0;
+    const tw_decode_moment_args args = {.codes = input(with_dtype(TW_UINT8, floats)),
+                                        .absmax = input(choose(2) ? floats : block_scales(&floats, row)),
+                                        .qmap = input(FORM(TW_FLOAT32, TW_CODE_MAP_SIZE)),
+                                        .values = output(floats),
+                                        .row_length = integer(row)};
+    CALL(decode_moment, args, 1);
+}
+
 void fuzz_optimizers(void)
 {
-    static void (*const steps[])(void) = {fuzz_adamw, fuzz_lamb_step, fuzz_rmsprop_step};
-    ONE_OF(steps)();
+    static void (*const operators[])(void) = {fuzz_adamw, fuzz_lamb_step, fuzz_rmsprop_step, fuzz_encode_moments,
+                                              fuzz_decode_moment};
+    ONE_OF(operators)();
 }

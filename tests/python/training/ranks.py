@@ -20,7 +20,7 @@ def _rank(rank, world_size, folder, file, name, arguments):
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     torch.manual_seed(0)
-    dist.init_process_group("gloo", f"file://{folder}/store", timedelta(seconds=300), world_size, rank)
+    dist.init_process_group("gloo", f"file://{folder}/store", timedelta(seconds=120), world_size, rank)
     module = runpy.run_path(file)
     torch.save(module[name](*arguments), Path(folder, f"{rank}.pt"))
     dist.barrier()

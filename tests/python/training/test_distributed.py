@@ -9,7 +9,13 @@ import pytest
 import torch
 import torch.distributed as dist
 import torch.distributed.checkpoint as dcp
-from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
+from torch.distributed.checkpoint.state_dict import (
+    StateDictOptions,
+    get_state_dict,
+    set_model_state_dict,
+    set_optimizer_state_dict,
+    set_state_dict,
+)
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.optim import ZeroRedundancyOptimizer
@@ -29,6 +35,10 @@ def whole(tensor):
 
 def wholes(tensors):
     return [whole(tensor) for tensor in tensors]
+
+
+def exported(optimizer):
+    return {key: whole(value) for key, value in tensors_of(optimizer.export_state_dict()).items()}
 
 
 def place_like(tensor, param):
@@ -99,8 +109,7 @@ def load(model, optimizer, folder, **options):
 
 def observe(model, optimizer):
     """The state and the weights now, and the weights two steps later."""
-    state = {key: whole(value) for key, value in tensors_of(optimizer.export_state_dict()).items()}
-    return {"state": state, "start": wholes(model.parameters()), "end": model.fit(optimizer, range(3, 5))}
+    return {"state": exported(optimizer), "start": wholes(model.parameters()), "end": model.fit(optimizer, range(3, 5))}
 
 
 def rank_train_and_save(folder):
@@ -176,7 +185,9 @@ def rank_full_state_dicts():
         options = StateDictOptions(full_state_dict=True, cpu_offload=broadcast, broadcast_from_rank0=broadcast)
         weights, state = copy.deepcopy(get_state_dict(model, optimizer, options=options))
         resumed = build("adamw")
-        set_state_dict(*resumed, model_state_dict=weights, optim_state_dict=state, options=options)
+        # set_state_dict would skip the model on the ranks that were given none, and leave rank 0 waiting.
+        set_model_state_dict(resumed[0], weights, options=options)
+        set_optimizer_state_dict(*resumed, state, options=options)
         assert_same(observe(*resumed), observe(model, optimizer))
 
 
@@ -208,11 +219,7 @@ def rank_any_placement():
                 assert_state_is_8bit(optimizer)
                 moved = kind(sharded(wholes(params), mesh, other_layout))
                 moved.load_state_dict(optimizer.state_dict())
-                got, saved = (
-                    {key: whole(value) for key, value in tensors_of(each.export_state_dict()).items()}
-                    for each in (moved, optimizer)
-                )
-                assert_one_requantization_apart(got, saved)
+                assert_one_requantization_apart(exported(moved), exported(optimizer))
 
 
 def test_any_placement_on_a_2d_mesh():
@@ -231,7 +238,8 @@ def rank_fsdp2_over_tensor_parallelism():
     optimizer.load_state_dict(source.state_dict())
     unsharded = AdamW8bit(reference.parameters())
     unsharded.load_state_dict(optimizer.state_dict())
-    assert_one_requantization_apart(tensors_of(unsharded.export_state_dict()), tensors_of(source.state_dict()))
+    assert_one_requantization_apart(exported(optimizer), tensors_of(source.state_dict()))
+    assert_one_requantization_apart(exported(unsharded), exported(optimizer))
 
     model, reference = Network(), Network()
     parallelize_module(model, mesh["tp"], {"0": ColwiseParallel(output_layouts=Replicate())})
@@ -287,8 +295,9 @@ def rank_lamb_norms():
 def rank_ddp():
     for kind in OPTIMIZERS.values():
         params = parameters(dtype=torch.bfloat16)
-        model = torch.nn.ParameterList(params)
-        model.forward = lambda x, model=model: sum((param * x).sin().sum() for param in model)
+        model = torch.nn.Module()
+        model.weights = torch.nn.ParameterList(params)
+        model.forward = lambda x, params=params: sum((param * x).sin().sum() for param in params)
         wrapper, optimizer = torch.nn.parallel.DistributedDataParallel(model), kind(params)
         for step in range(3):
             wrapper(step + dist.get_rank()).backward()

@@ -11,7 +11,8 @@ SETTINGS = {"learning_rate": 3e-3, "adam_beta1": 0.8, "adam_beta2": 0.9, "adam_e
 
 def small_model():
     torch.manual_seed(0)
-    return GPT2LMHeadModel(GPT2Config(100, 16, 64, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0))
+    config = GPT2Config(vocab_size=100, n_positions=16, n_embd=64, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
+    return GPT2LMHeadModel(config)
 
 
 def finish(folder, ours, resume_from=None, **settings):

@@ -1,0 +1,40 @@
+"""How formats are named, and how tensors hold their codes."""
+
+import torch
+
+from .._call import TORCH_DTYPES, Dtype, Output
+from .._formats import choose
+from .._memory import new_output
+
+Format = str | torch.dtype
+
+FLOATS = {TORCH_DTYPES[dtype]: dtype for dtype in (Dtype.FLOAT32, Dtype.FLOAT16, Dtype.BFLOAT16)}
+_NAMES = {dtype.name.lower(): dtype for dtype in Dtype if dtype >= Dtype.FLOAT8_E4M3FN}
+FORMATS: dict[Format, Dtype] = _NAMES | {
+    TORCH_DTYPES[dtype]: dtype for dtype in _NAMES.values() if dtype in TORCH_DTYPES
+}
+_4BIT = (Dtype.FLOAT4_E2M1, Dtype.FLOAT4_E1M2)
+
+
+def as_codes(tensor: torch.Tensor, dtype: Dtype) -> object:
+    """Only uint8 is read as a format. A tensor with a format of its own keeps it, for the operator to judge."""
+    return (tensor, dtype) if getattr(tensor, "dtype", None) == torch.uint8 else tensor
+
+
+def input_codes(op: str, tensor: torch.Tensor, format: Format | None) -> object:
+    stored = getattr(tensor, "dtype", None)
+    if format is None:
+        if stored == torch.uint8:
+            raise TypeError(f"{op}: x has dtype uint8, so format must say what its codes are")
+        return tensor
+    dtype = choose(op, "format", format, FORMATS)
+    if stored not in (None, torch.uint8, TORCH_DTYPES.get(dtype)):
+        raise TypeError(f"{op}: x has dtype {stored}, but must hold {format}, in its own dtype or in uint8")
+    return as_codes(tensor, dtype)
+
+
+def allocate(described: Output, device: torch.device) -> torch.Tensor:
+    dtype, shape = described
+    if dtype in _4BIT:
+        shape = (*shape[:-1], shape[-1] // 2)
+    return new_output(shape, TORCH_DTYPES.get(dtype, torch.uint8), device)
