@@ -26,6 +26,7 @@ tw_status tw_copy_struct(const char *op, const char *name, void *copy, size_t si
     size_t given_size = 0;
     TW_TRY(read_size(op, name, given, size, &given_size));
     for (size_t i = size; i < given_size; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Branch): the struct is as long as it says.
         if (((const unsigned char *)given)[i])
             return tw_fail(TW_ERROR_VALUE, "%s: %s sets a field at byte %zu, but release %s knows only %zu bytes", op,
                            name, i, tw_version(), size);

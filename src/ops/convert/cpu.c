@@ -146,10 +146,12 @@ TW_INLINE tw_vu encode_bytes(const tw_convert_run *run, int64_t first, int64_t o
 /* Asks for a later run's floats, so that memory stays busy while this one works from the cache. */
 TW_INLINE void prefetch_ahead(const tw_convert_run *run, int64_t first, int64_t count, int32_t dtype)
 {
+    if (TW_LANES == 1)
+        return;
     const uintptr_t start =
         (uintptr_t)run->floats + (uintptr_t)(run->lookahead + first) * (uintptr_t)tw_float_bytes(dtype);
     TW_UNROLL
-    for (int64_t byte = 0; TW_LANES > 1 && byte < count * tw_float_bytes(dtype); byte += CACHE_LINE)
+    for (int64_t byte = 0; byte < count * tw_float_bytes(dtype); byte += CACHE_LINE)
         __builtin_prefetch((const void *)(start + (uintptr_t)byte), 0, 2);
 }
 

@@ -26,7 +26,7 @@ static void *take(pass *p, int64_t bytes)
 {
     const uintptr_t address = p->buffers + p->buffer_bytes;
     p->buffer_bytes += (size_t)tw_round_up(bytes, TW_WORKSPACE_ALIGNMENT);
-    return (void *)address; // NOLINT(performance-no-int-to-ptr)
+    return (void *)address;
 }
 
 /* A row for each choice: the caller's, if there are any. */

@@ -26,6 +26,7 @@ tw_status tw_match(tw_operand_check *check, tw_operand operand, tw_dtype_set dty
 
     bool agrees = true;
     for (int axis = 0; axis < tensor->rank; axis++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): rank_of counted these.
         if (*form.extents[axis] == TW_UNKNOWN_EXTENT)
             *form.extents[axis] = tensor->shape[axis];
         expected.shape[axis] = *form.extents[axis];

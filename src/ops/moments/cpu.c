@@ -2,7 +2,7 @@
 
 static void encode_block(const tw_run *run, int64_t first, int64_t count)
 {
-    _Alignas(64) float m[TW_BLOCK], v[TW_BLOCK];
+    _Alignas(64) float m[TW_BLOCK] = {0}, v[TW_BLOCK] = {0};
     tw_vu largest_m = tw_splat_u(0), largest_v = tw_splat_u(0); /* Sizes order as their bits do. */
     for (int64_t i = 0; i < count; i += TW_LANES) {
         tw_vf some_m = tw_load((const float *)run->at[TW_ENCODE_M] + first + i);

@@ -8,6 +8,7 @@ TW_INLINE void decode_runs(tw_runs runs, int64_t count, int32_t dtype, const flo
     _Pragma("GCC unroll 2") for (int64_t done = 0; done < count; done++, to += pitch)
     {
         const uint8_t *run = runs.elements + done * runs.element_pitch;
+        // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a source has one kind of scales or the other.
         const uint32_t scale = lane_scales ? TW_UNIT_SCALE : runs.scales[done * runs.scale_pitch];
         TW_UNROLL_PAIRS
         for (int i = 0; i < TW_RUN_PAIRS; i++) {

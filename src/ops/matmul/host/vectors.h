@@ -47,7 +47,7 @@ TW_INLINE void tw_transpose(const float *from, int64_t from_pitch, float *to, in
     for (int i = 0; i < TW_LANES; i++)
         rows[i] = tw_load(from + i * from_pitch);
     TW_UNROLL
-    for (int round = 0; round < __builtin_ctz(TW_LANES); round++) {
+    for (int bit = 1; bit < TW_LANES; bit *= 2) {
         TW_UNROLL
         for (int i = 0; i < TW_LANES / 2; i++)
             tw_interleave(rows[i], rows[i + TW_LANES / 2], &mixed[2 * i], &mixed[2 * i + 1]);
@@ -101,7 +101,6 @@ TW_INLINE void tw_add_to_sums(const tw_register_tile *tile, float *to, tw_vf sum
 {
     const int64_t pitch = tile->sum_pitch;
     if (tile->accumulates) {
-
         TW_UNROLL
         for (int i = 0; i < rows * vectors; i++)
             sums[i / vectors][i % vectors] += tw_load(to + i / vectors * pitch + i % vectors * TW_LANES);
