@@ -1,15 +1,18 @@
 # libtilewright, shared and static. A file's name under src/ says how it is built:
 #   cpu*.c    once for each vector width
 #   vnni*.c   for AVX-512 with VNNI, on x86-64 only
+#   bf16*.c   likewise, with bfloat16 dot products
 #   *.cu      with CUDA only
 #   other .c  once, for the baseline of the architecture
 file(GLOB_RECURSE plain_sources CONFIGURE_DEPENDS src/*.c)
 file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS src/*.cu)
 set(vector_sources ${plain_sources})
 set(vnni_sources ${plain_sources})
+set(bf16_sources ${plain_sources})
 list(FILTER vector_sources INCLUDE REGEX "/cpu[^/]*\\.c$")
 list(FILTER vnni_sources INCLUDE REGEX "/vnni[^/]*\\.c$")
-list(FILTER plain_sources EXCLUDE REGEX "/(cpu|vnni)[^/]*\\.c$")
+list(FILTER bf16_sources INCLUDE REGEX "/bf16[^/]*\\.c$")
+list(FILTER plain_sources EXCLUDE REGEX "/(cpu|vnni|bf16)[^/]*\\.c$")
 
 add_library(tilewright_internal INTERFACE)
 target_include_directories(tilewright_internal INTERFACE include src)
@@ -35,6 +38,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     add_objects(avx2 "${vector_sources}" -DTW_TARGET=avx2 -DTW_TARGET_AVX2 ${avx2})
     add_objects(avx512 "${vector_sources}" -DTW_TARGET=avx512 ${avx512})
     add_objects(vnni "${vnni_sources}" -DTW_TARGET=vnni ${avx512} -mavx512vnni)
+    add_objects(bf16 "${bf16_sources}" -DTW_TARGET=bf16 ${avx512} -mavx512bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     add_objects(neon "${vector_sources}" -DTW_TARGET=neon -DTW_TARGET_NEON)
 endif()

@@ -95,6 +95,7 @@ typedef enum tw_isa {
     TW_ISA_AVX2 = 3,        /**< With FMA and F16C. */
     TW_ISA_AVX512 = 4,      /**< F, BW, DQ and VL. */
     TW_ISA_AVX512_VNNI = 5, /**< Adds VNNI. */
+    TW_ISA_AVX512_BF16 = 6, /**< Adds bfloat16 dot products. It is offered on AMD's CPUs only. */
 } tw_isa;
 
 /** Where and how a call runs. A null pointer means the CPU, with every default. */

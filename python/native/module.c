@@ -22,7 +22,7 @@ PyObject *raise_status(tw_status status)
 static PyObject *isas(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing))
 {
     PyObject *available = PyDict_New();
-    for (int32_t isa = TW_ISA_SCALAR; available && isa <= TW_ISA_AVX512_VNNI; isa++) {
+    for (int32_t isa = TW_ISA_SCALAR; available && isa <= TW_ISA_AVX512_BF16; isa++) {
         PyObject *number = PyLong_FromLong(isa);
         if (!number || (tw_isa_available(isa) && PyDict_SetItemString(available, tw_isa_name(isa), number) != 0))
             Py_CLEAR(available);

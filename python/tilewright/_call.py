@@ -67,7 +67,10 @@ def plan(op: str, /, **fields: object) -> Plan:
     return Plan(*_native.plan(op, fields, torch.get_num_threads(), _isa.cap))
 
 
+def write(op: str, /, **fields: object) -> list[torch.Tensor]:
+    """Runs on the tensors' device, with PyTorch's thread count and current stream. Autograd must be told the result."""
+    return _native.run(op, fields, torch.get_num_threads(), _isa.cap, _workspace)
+
+
 def run(op: str, /, **fields: object) -> None:
-    """Runs on the tensors' device, with PyTorch's thread count and current stream."""
-    written = _native.run(op, fields, torch.get_num_threads(), _isa.cap, _workspace)
-    torch.autograd.graph.increment_version(written)
+    torch.autograd.graph.increment_version(write(op, **fields))

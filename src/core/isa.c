@@ -6,13 +6,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const names[] = {"best", "scalar", "neon", "avx2", "avx512", "avx512_vnni"};
+static const char *const names[] = {"best", "scalar", "neon", "avx2", "avx512", "avx512_vnni", "avx512_bf16"};
 enum { HIGHEST = TW_COUNT_OF(names) - 1 };
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 
 static bool has_all(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
+
+static bool is_amd(void)
+{
+    uint32_t vendor = 0;
+    return __get_cpuid_max(0, &vendor) && vendor == signature_AMD_ebx;
+}
 
 /* A level counts if the CPU has its instructions and the operating system saves its registers. */
 static uint32_t detect(void)
@@ -28,8 +34,12 @@ static uint32_t detect(void)
     if (!has_all(b, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL) || !has_all(saved, ZMM_STATE))
         return found;
     found |= 1U << TW_ISA_AVX512;
-    if (has_all(c, bit_AVX512VNNI))
-        found |= 1U << TW_ISA_AVX512_VNNI;
+    if (!has_all(c, bit_AVX512VNNI))
+        return found;
+    found |= 1U << TW_ISA_AVX512_VNNI;
+    /* It was measured to beat float32 only on AMD's cores. */
+    if (is_amd() && a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16))
+        found |= 1U << TW_ISA_AVX512_BF16;
     return found;
 }
 #else
@@ -79,7 +89,8 @@ tw_status tw_choose_isa(const char *op, int32_t cap, int32_t *isa)
         --*isa;
     if (*unknown_cap)
         return tw_fail(TW_ERROR_VALUE,
-                       "%s: TILEWRIGHT_ISA is \"%s\", but must be best, scalar, neon, avx2, avx512 or avx512_vnni", op,
-                       unknown_cap);
+                       "%s: TILEWRIGHT_ISA is \"%s\", but must be best, scalar, neon, avx2, avx512, avx512_vnni "
+                       "or avx512_bf16",
+                       op, unknown_cap);
     return TW_OK;
 }

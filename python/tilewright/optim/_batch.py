@@ -59,13 +59,15 @@ class Call:
         except (TypeError, ValueError) as error:
             raise self._reworded(error) from None
 
-    def run(self, **changes: object) -> None:
+    def run_stage(self, **changes: object) -> list[torch.Tensor]:
+        """Leaves telling autograd to the `run` that ends the step."""
         try:
-            _call.run(self.op, **(self.fields | changes))
+            return _call.write(self.op, **(self.fields | changes))
         except (TypeError, ValueError) as error:
             raise self._reworded(error) from None
-        if self.batch.sharded:
-            torch.autograd.graph.increment_version(self.batch.sharded)
+
+    def run(self) -> None:
+        torch.autograd.graph.increment_version(self.run_stage() + self.batch.sharded)
 
     def _reworded(self, error: Exception) -> Exception:
         """Says "the gradient of parameter 'fc.weight'" where C said "grads[3]"."""

@@ -20,9 +20,11 @@ def local(tensor: torch.Tensor) -> torch.Tensor:
 
 def local_gradient(param: Any, grad: Any) -> torch.Tensor:
     """The part that matches the parameter's. A partial gradient is summed over the ranks first."""
-    if is_sharded(grad) and grad._spec is not param._spec and grad._spec.placements != param._spec.placements:
+    if not is_sharded(grad):
+        return local(grad)
+    if grad._spec.placements != param._spec.placements:
         grad = grad.detach().redistribute(placements=param.placements)
-    return local(grad)
+    return part if type(part := grad._local_tensor) is torch.Tensor else local(grad)
 
 
 def splitting_dims(param: Any) -> tuple[int, ...]:

@@ -36,7 +36,7 @@ def _advance_sharded_moments(calls: list[Call]) -> None:
         counts = [len(call.batch.params) for call in alike]
         sums = torch.zeros(sum(counts), _SUMS, dtype=torch.float32, device=device)
         for call, rows in zip(alike, sums.split(counts), strict=True):
-            call.run(stages=_MOMENTS, sums=rows)
+            call.run_stage(stages=_MOMENTS, sums=rows)
             call.fields |= {"stages": _APPLY, "sums": rows}
         spread.add_up(sums)
 
@@ -193,7 +193,9 @@ class Lamb(FusedOptimizer):
         """Over every group, device and rank. Measuring it checks each call, and writes nothing that lasts."""
         parts = {place: torch.zeros((), dtype=torch.float32, device=place[0]) for place in _by_place(calls)}
         for call in calls:
-            call.run(stages=_GRAD_NORM, max_grad_norm=1.0, grad_squares=parts[call.batch.device, call.batch.spread])
+            call.run_stage(
+                stages=_GRAD_NORM, max_grad_norm=1.0, grad_squares=parts[call.batch.device, call.batch.spread]
+            )
         for (_, spread), part in parts.items():
             if spread:
                 spread.add_up(part)

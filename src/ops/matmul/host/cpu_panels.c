@@ -95,14 +95,13 @@ static void multiply_column_strip(const tw_tile *tile, int64_t column, tw_range 
                                   tw_lookahead *ahead)
 {
     const tw_patch patch = {tile->w, tile->batch, depth, tw_subrange(tile->columns, column, TW_RUN)};
-    tile->arithmetic->unpack_w(&patch, tile->strip, TW_RUN);
+    tile->arithmetic->unpack_w_across(&patch, tile->strip, TW_RUN);
     tw_register_tile registers = {.lookahead = ahead,
                                   .vector_pitch = TW_RUN,
                                   .sum_pitch = tw_sum_pitch(tile->sizes),
-                                  .depth = depth.count,
+                                  .depth = tw_min64(depth.count, words_in(tile, depth.count)),
                                   .vector_count = TW_PANEL_VECTORS,
                                   .accumulates = depth.begin > 0};
-
     for (int64_t row = 0; row < tile->rows.count; row += height)
         for (int64_t lane = 0; lane < patch.positions.count; lane += TW_PANEL_WIDTH) {
             registers.scalars = tile->panel + row * TW_STRIP_PITCH;

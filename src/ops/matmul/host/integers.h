@@ -47,7 +47,6 @@ TW_INLINE void unpack(const tw_patch *patch, bool is_x, float *to, int64_t pitch
             tw_runs_at(patch->source, patch->batch, lines.begin, positions.begin + done, TW_FLOAT4_E2M1);
         for (int64_t line = 0; line < lines.count; line++) {
             const uint8_t *codes = runs.elements + line * runs.element_pitch;
-
             unpack_block(codes, runs.scales[line * runs.scale_pitch], table, is_x, to + line * pitch);
         }
     }
@@ -114,4 +113,8 @@ static void multiply_integers(const tw_register_tile *tile)
         tile->vector_count == 1 ? multiply(tile, row, 1, 1) : multiply(tile, row, 1, TW_PANEL_VECTORS);
 }
 
-const tw_arithmetic TW_PER_ISA(tw_integer_arithmetic) = {BLOCK_WORDS, unpack_x, unpack_w, multiply_integers};
+const tw_arithmetic TW_PER_ISA(tw_integer_arithmetic) = {.prefix = "integer_",
+                                                         .words_per_run = BLOCK_WORDS,
+                                                         .unpack_x = unpack_x,
+                                                         .unpack_w = unpack_w,
+                                                         .multiply = multiply_integers};

@@ -64,8 +64,10 @@ typedef struct tw_register_tile {
 
 /* What panels hold, and how they are multiplied. A word has the size of a float. */
 typedef struct tw_arithmetic {
+    const char *prefix; /* Of the kernel's name. */
     int64_t words_per_run;
     tw_unpack *unpack_x, *unpack_w;
+    tw_unpack *unpack_w_across; /* For column panels: one run of each line, with no gaps. */
     void (*multiply)(const tw_register_tile *tile);
 } tw_arithmetic;
 
@@ -95,6 +97,7 @@ TW_DECLARE_PER_ISA(tw_unpack, tw_unpack_floats);
 TW_DECLARE_PER_ISA(const tw_arithmetic, tw_float_arithmetic);
 #ifdef __x86_64__
 extern const tw_arithmetic tw_integer_arithmetic_avx2, tw_integer_arithmetic_avx512, tw_integer_arithmetic_vnni;
+extern const tw_arithmetic tw_bf16_arithmetic;
 #endif
 
 /* Scales, offsets, rounds and stores the sums of part of a tile, once the tile's columns are prepared. */
@@ -113,7 +116,6 @@ enum { TW_E4M3_GAP = 8 };
 typedef struct tw_code_tables {
     _Alignas(64) float scaled_e2m1[256][16];
     float e8m0[256], hifloat8[256];
-
     uint16_t hifloat8_halves[128];
     int8_t doubled_e2m1[16];
     uint8_t e2m1_as_e5m2[16];

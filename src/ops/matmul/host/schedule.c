@@ -80,11 +80,21 @@ static const tw_arithmetic *integer_arithmetic(const tw_source *x, const tw_sour
     case TW_ISA_AVX512:
         return &tw_integer_arithmetic_avx512;
     case TW_ISA_AVX512_VNNI:
+    case TW_ISA_AVX512_BF16:
         return &tw_integer_arithmetic_vnni;
 #endif
     default:
         return NULL;
     }
+}
+
+static const tw_arithmetic *float_arithmetic(__attribute__((unused)) const tw_source *x, int32_t isa)
+{
+#ifdef __x86_64__
+    if (isa >= TW_ISA_AVX512_BF16 && x->elements.dtype != TW_FLOAT32 && x->elements.dtype != TW_FLOAT16)
+        return &tw_bf16_arithmetic;
+#endif
+    return TW_FOR_ISA(tw_float_arithmetic, isa);
 }
 
 /* A worker's place among the groups. Its tasks ascend, so it never turns back. */
@@ -137,7 +147,7 @@ static schedule schedule_of(const tw_exec *exec, const tw_product *product)
     plan.runs_along_k = transposes == product->w_is_transposed;
 
     const tw_arithmetic *integers = plan.runs_along_k ? integer_arithmetic(&plan.x, &plan.w, exec->isa) : NULL;
-    plan.arithmetic = integers ? integers : TW_FOR_ISA(tw_float_arithmetic, exec->isa);
+    plan.arithmetic = integers ? integers : float_arithmetic(&plan.x, exec->isa);
     if (plan.w.is_dense && !plan.runs_along_k)
         plan.stream_rows = TW_STREAM_ROWS;
     else if (plan.w.is_dense && !plan.w.blocks_cross_lines) /* A wide vector of a panel would be half empty. */
@@ -187,7 +197,7 @@ static int64_t count_bands(const schedule *plan)
 }
 
 typedef struct kernel {
-    const char *name;
+    const char *prefix, *name;
     tw_tile_kernel *run;
 } kernel;
 
@@ -195,14 +205,13 @@ typedef struct kernel {
 static kernel choose_kernel(const schedule *plan, int64_t rows, bool has_terms)
 {
     if (!has_terms)
-        return (kernel){"zero_sum", TW_FOR_ISA(tw_zero_sum_tile, plan->isa)};
+        return (kernel){"", "zero_sum", TW_FOR_ISA(tw_zero_sum_tile, plan->isa)};
     if (rows <= plan->stream_rows)
-        return plan->runs_along_k ? (kernel){"row_stream", TW_FOR_ISA(tw_row_stream_tile, plan->isa)}
-                                  : (kernel){"column_stream", TW_FOR_ISA(tw_column_stream_tile, plan->isa)};
+        return plan->runs_along_k ? (kernel){"", "row_stream", TW_FOR_ISA(tw_row_stream_tile, plan->isa)}
+                                  : (kernel){"", "column_stream", TW_FOR_ISA(tw_column_stream_tile, plan->isa)};
     if (!plan->runs_along_k)
-        return (kernel){"column_panels", TW_FOR_ISA(tw_column_panel_tile, plan->isa)};
-    return (kernel){plan->arithmetic->words_per_run == TW_RUN ? "row_panels" : "integer_row_panels",
-                    TW_FOR_ISA(tw_row_panel_tile, plan->isa)};
+        return (kernel){plan->arithmetic->prefix, "column_panels", TW_FOR_ISA(tw_column_panel_tile, plan->isa)};
+    return (kernel){plan->arithmetic->prefix, "row_panels", TW_FOR_ISA(tw_row_panel_tile, plan->isa)};
 }
 
 static void run_tile(void *context, int64_t task, int32_t worker)
@@ -244,7 +253,8 @@ static void run_tile(void *context, int64_t task, int32_t worker)
 tw_status tw_product_plan_cpu(const tw_exec *exec, const tw_product *product, tw_plan *report)
 {
     const schedule plan = schedule_of(exec, product);
-    snprintf(report->kernel, sizeof report->kernel, "%s", choose_kernel(&plan, product->m, product->k > 0).name);
+    const kernel chosen = choose_kernel(&plan, product->m, product->k > 0);
+    snprintf(report->kernel, sizeof report->kernel, "%s%s", chosen.prefix, chosen.name);
     report->workspace_size = workspace_bytes(&plan);
     report->tile_m = plan.sizes.m;
     report->tile_n = plan.sizes.n;
