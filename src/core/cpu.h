@@ -8,6 +8,9 @@ TW_BEGIN_C
 /* The best available ISA up to the cap. Fails on an unknown cap, from the caller or from TILEWRIGHT_ISA. */
 tw_status tw_choose_isa(const char *op, int32_t cap, int32_t *isa);
 
+/* Whether the CPU is one of AMD's x86 ones. It is known once an ISA has been chosen. */
+extern __attribute__((visibility("hidden"))) bool tw_is_amd;
+
 /*
  * A file named cpu*.c is compiled once for each vector width, and defines TW_PER_ISA(name). The operator
  * declares every version with TW_DECLARE_PER_ISA, and TW_FOR_ISA gives the address of the right one.

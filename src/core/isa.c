@@ -9,22 +9,19 @@
 static const char *const names[] = {"best", "scalar", "neon", "avx2", "avx512", "avx512_vnni", "avx512_bf16"};
 enum { HIGHEST = TW_COUNT_OF(names) - 1 };
 
+bool tw_is_amd;
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 
 static bool has_all(uint32_t bits, uint32_t wanted) { return (bits & wanted) == wanted; }
-
-static bool is_amd(void)
-{
-    uint32_t vendor = 0;
-    return __get_cpuid_max(0, &vendor) && vendor == signature_AMD_ebx;
-}
 
 /* A level counts if the CPU has its instructions and the operating system saves its registers. */
 static uint32_t detect(void)
 {
     enum { YMM_STATE = 0x6, ZMM_STATE = 0xe0 };
     uint32_t a = 0, b = 0, c = 0, d = 0, saved = 0, found = 0;
+    tw_is_amd = __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx;
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has_all(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C))
         return found;
     __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
@@ -38,7 +35,7 @@ static uint32_t detect(void)
         return found;
     found |= 1U << TW_ISA_AVX512_VNNI;
     /* It was measured to beat float32 only on AMD's cores. */
-    if (is_amd() && a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16))
+    if (tw_is_amd && a >= 1 && __get_cpuid_count(7, 1, &a, &b, &c, &d) && has_all(a, bit_AVX512BF16))
         found |= 1U << TW_ISA_AVX512_BF16;
     return found;
 }

@@ -33,14 +33,22 @@ TW_INLINE void load_even_and_odd(const void *data, int64_t index, int32_t dtype,
     }
 }
 
+/* 2 * TW_LANES elements by the quickest way, which for bf16 gives the even and the odd ones. */
+TW_INLINE void load_two(const void *data, int64_t index, int32_t dtype, tw_vf *a, tw_vf *b)
+{
+    if (dtype == TW_BFLOAT16)
+        load_even_and_odd(data, index, dtype, a, b);
+    else
+        *a = tw_load_as_float(data, index, dtype), *b = tw_load_as_float(data, index + TW_LANES, dtype);
+}
+
 TW_INLINE tw_vu lane_maxima(const void *floats, int64_t first, int32_t dtype)
 {
     tw_vu amax = tw_splat_u(0);
     TW_UNROLL
     for (int i = 0; i < TW_MX_GROUP; i += 2 * TW_LANES) {
-        tw_vf a = tw_load_as_float(floats, first + i, dtype), b = tw_load_as_float(floats, first + i + TW_LANES, dtype);
-        if (dtype == TW_BFLOAT16)
-            load_even_and_odd(floats, first + i, dtype, &a, &b);
+        tw_vf a, b;
+        load_two(floats, first + i, dtype, &a, &b);
         amax = tw_mx_widen_amax(i ? tw_mx_widen_amax(amax, a) : tw_bits(tw_abs(a)), b);
     }
     return amax;
@@ -78,15 +86,27 @@ static void measure_groups(const tw_conversion *c, const void *floats, int64_t c
     WITH_FLOAT_DTYPE(c->float_dtype, measure_groups_of, floats, count, amax);
 }
 
-TW_INLINE void measure_elements_of(const void *floats, int64_t count, uint32_t *amax, int32_t dtype)
+TW_INLINE void measure_columns_of(const void *floats, int64_t pitch, int64_t rows, int64_t count, uint32_t *amax,
+                                  int32_t dtype)
 {
-    for (int64_t i = 0; i < count; i += TW_LANES)
-        store_bits(amax + i, tw_mx_widen_amax(load_bits(amax + i), tw_load_as_float(floats, i, dtype)));
+    for (int64_t i = 0; i < count; i += 2 * TW_LANES) {
+        tw_vu first = tw_splat_u(0), second = first;
+        for (int64_t row = 0; row < rows; row++) {
+            tw_vf a, b;
+            load_two(floats, row * pitch + i, dtype, &a, &b);
+            first = tw_mx_widen_amax(first, a), second = tw_mx_widen_amax(second, b);
+        }
+        tw_vf a = tw_from_bits(first), b = tw_from_bits(second);
+        if (dtype == TW_BFLOAT16)
+            tw_interleave(a, b, &a, &b);
+        store_bits(amax + i, tw_bits(a));
+        store_bits(amax + i + TW_LANES, tw_bits(b));
+    }
 }
 
-static void measure_elements(const tw_conversion *c, const void *floats, int64_t count, uint32_t *amax)
+static void measure_columns(const tw_conversion *c, const void *floats, int64_t rows, int64_t count, uint32_t *amax)
 {
-    WITH_FLOAT_DTYPE(c->float_dtype, measure_elements_of, floats, count, amax);
+    WITH_FLOAT_DTYPE(c->float_dtype, measure_columns_of, floats, c->along.stride.floats, rows, count, amax);
 }
 
 static void choose_scales(const tw_conversion *c, const uint32_t *amax, int64_t count, uint8_t *scales, float *factors)
@@ -245,5 +265,5 @@ static void convert(const tw_conversion *c, const tw_convert_run *run)
         convert_scaled(c, run, false);
 }
 
-const tw_convert_kernels TW_PER_ISA(tw_convert) = {measure_groups, measure_elements, choose_scales, decode_scales,
+const tw_convert_kernels TW_PER_ISA(tw_convert) = {measure_groups, measure_columns, choose_scales, decode_scales,
                                                    convert};

@@ -22,8 +22,8 @@ typedef struct tw_convert_run {
 typedef struct tw_convert_kernels {
     /* Sets each group's amax. */
     void (*measure_groups)(const tw_conversion *c, const void *floats, int64_t count, uint32_t *amax);
-    /* Widens each element's amax. */
-    void (*measure_elements)(const tw_conversion *c, const void *floats, int64_t count, uint32_t *amax);
+    /* Sets the amax of each of `count` columns, over rows that are a step along the blocks apart. */
+    void (*measure_columns)(const tw_conversion *c, const void *floats, int64_t rows, int64_t count, uint32_t *amax);
     /* These two take any count. */
     void (*choose_scales)(const tw_conversion *c, const uint32_t *amax, int64_t count, uint8_t *scales, float *factors);
     void (*decode_scales)(const uint8_t *scales, int64_t count, float *factors);

@@ -189,10 +189,7 @@ static void convert_across(const walk *w, const tile *t)
     _Alignas(64) uint8_t scales[WIDE_LINES];
     if (c->to_codes) {
         _Alignas(64) uint32_t amax[WIDE_LINES];
-        memset(amax, 0, (size_t)t->lines * sizeof *amax);
-        for (int64_t row = 0; row < t->length; row++)
-            w->kernels->measure_elements(
-                c, address_of(c->floats, t->start.floats + row * c->along.stride.floats, float_bits), t->lines, amax);
+        w->kernels->measure_columns(c, address_of(c->floats, t->start.floats, float_bits), t->length, t->lines, amax);
         w->kernels->choose_scales(c, amax, t->lines, scales, factors);
         const tw_conversion own = *c; /* A copy, which the stores cannot alias. */
         for (int64_t line = 0, lines = t->lines, start = t->start.scales, block = t->first_block; line < lines; line++)

@@ -60,10 +60,14 @@ TW_INLINE void tw_transpose(const float *from, int64_t from_pitch, float *to, in
         tw_store(to + i * to_pitch, rows[i]);
 }
 
-/* Asks for a line to be brought to L2. It may lie outside any buffer. */
+/* Asks for a line, which may lie outside any buffer. Zen streams faster into L1, and other cores into L2. */
 TW_INLINE void tw_prefetch(const void *base, int64_t offset)
 {
-    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
+    const void *line = (const void *)((uintptr_t)base + (uintptr_t)offset);
+    if (tw_is_amd)
+        __builtin_prefetch(line, 0, 3);
+    else
+        __builtin_prefetch(line, 0, 2);
 }
 
 TW_INLINE void tw_look_ahead(tw_lookahead *ahead)
