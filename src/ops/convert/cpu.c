@@ -175,12 +175,20 @@ TW_INLINE void prefetch_ahead(const tw_convert_run *run, int64_t first, int64_t 
         __builtin_prefetch((const void *)(start + (uintptr_t)byte), 0, 2);
 }
 
+/* Only runs across the blocks leave gaps between their codes, at which the hardware's prefetcher stops. */
+TW_INLINE void prefetch_codes(const tw_convert_run *run, const uint8_t *codes, variant v)
+{
+    if (TW_LANES > 1 && v.scaling == TW_BY_ELEMENT)
+        __builtin_prefetch((const void *)((uintptr_t)codes + (uintptr_t)run->code_lookahead));
+}
+
 TW_INLINE void encode(const tw_convert_run *run, variant v, int32_t dtype)
 {
     const int per_byte = tw_is_4bit(v.code_dtype) ? 2 : 1, per_vector = per_byte * TW_LANES;
     uint8_t *to = run->codes;
     for (int64_t first = 0; first < run->count; first += 4 * per_vector, to += 4 * TW_LANES) {
         prefetch_ahead(run, first, 4 * per_vector, dtype);
+        prefetch_codes(run, to, v);
         tw_vi bytes[4];
         TW_UNROLL
         for (int part = 0; part < 4; part++)
@@ -203,6 +211,7 @@ TW_INLINE void decode(const tw_convert_run *run, variant v, int32_t dtype)
     const uint8_t *from = run->codes;
     for (int64_t first = 0; first < run->count; first += 2 * TW_LANES) {
         prefetch_ahead(run, first, 2 * TW_LANES, dtype);
+        prefetch_codes(run, from, v);
         tw_vf values[2];
         tw_load_decoded_pair(from, v.code_dtype, &values[0], &values[1]);
         from += tw_is_4bit(v.code_dtype) ? TW_LANES : 2 * TW_LANES;

@@ -15,7 +15,8 @@ typedef struct tw_convert_run {
     const float *factors;
     tw_scaling scaling;
     int64_t count;
-    int64_t lookahead; /* In floats, from this run to the one that is worth prefetching meanwhile. */
+    /* From this run to what is worth prefetching meanwhile: in floats, and in bytes of codes. */
+    int64_t lookahead, code_lookahead;
 } tw_convert_run;
 
 /* Arrays with an entry for each group or scale have room for a multiple of TW_CONVERT_STEP entries. */

@@ -11,7 +11,7 @@ enum {
     TILE_ELEMENTS = 4096,
     TILE_GROUPS = TILE_ELEMENTS / TW_MX_GROUP,
     STRIDED_LINES = 32, /* Enough to use the whole of each cache line that a transposed operand brings. */
-    WIDE_LINES = 2048,  /* A tile's lines where vectors run across: long rows, yet a block of them stays in L2. */
+    WIDE_LINES = 4096,  /* A tile's lines where vectors run across: long rows, yet a block of them stays in L2. */
     TASK_ELEMENTS = 32768,
 };
 
@@ -171,7 +171,7 @@ static void convert_along(const walk *w, const tile *t)
         copy_tile(from->staged, from->operand, t, from->bits, true);
     }
     const tw_convert_run run = {sides[0].run, sides[1].run, factors, c->scales ? TW_BY_GROUP : TW_UNSCALED,
-                                count,        count};
+                                count, count, 0};
     if (c->scales)
         find_group_factors(w, t, &run, factors);
     w->kernels->convert(c, &run);
@@ -204,7 +204,7 @@ static void convert_across(const walk *w, const tile *t)
         const tw_offsets at = tw_advance(t->start, c->along.stride, row);
         w->kernels->convert(c, &(tw_convert_run){address_of(c->floats, at.floats, float_bits),
                                                  address_of(c->codes, at.codes, code_bits), factors, TW_BY_ELEMENT,
-                                                 t->lines, t->length * c->along.stride.floats});
+                                                 t->lines, t->length * c->along.stride.floats, 2 * c->along.stride.codes * code_bits / 8});
     }
 }
 
