@@ -171,7 +171,7 @@ static void convert_along(const walk *w, const tile *t)
         copy_tile(from->staged, from->operand, t, from->bits, true);
     }
     const tw_convert_run run = {sides[0].run, sides[1].run, factors, c->scales ? TW_BY_GROUP : TW_UNSCALED,
-                                count, count, 0};
+                                count,        count,        0};
     if (c->scales)
         find_group_factors(w, t, &run, factors);
     w->kernels->convert(c, &run);
@@ -204,7 +204,8 @@ static void convert_across(const walk *w, const tile *t)
         const tw_offsets at = tw_advance(t->start, c->along.stride, row);
         w->kernels->convert(c, &(tw_convert_run){address_of(c->floats, at.floats, float_bits),
                                                  address_of(c->codes, at.codes, code_bits), factors, TW_BY_ELEMENT,
-                                                 t->lines, t->length * c->along.stride.floats, 2 * c->along.stride.codes * code_bits / 8});
+                                                 t->lines, t->length * c->along.stride.floats,
+                                                 2 * c->along.stride.codes * code_bits / 8});
     }
 }
 
