@@ -21,8 +21,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from tilewright.optim import AdamW8bit
 
 MODEL = "distilbert/distilgpt2"
-SEEDS, STEPS, EVALUATION_INTERVAL = 3, 24, 8
-BATCH, LENGTH, HELD_OUT = 2, 64, 16
+SEEDS, STEPS, EVALUATION_INTERVAL = 3, 60, 15
+BATCH, LENGTH, HELD_OUT = 2, 64, 32
 LR = 1e-4
 
 
@@ -42,9 +42,7 @@ OPTIMIZERS: dict[str, Callable[..., torch.optim.Optimizer]] = {
 def passages() -> tuple[torch.Tensor, torch.Tensor]:
     """Token rows to train on and to hold out. Topics share paragraphs, so each is kept once."""
     paragraphs = dict.fromkeys(" ".join(part.split()) for text in topics.values() for part in text.split("\n\n"))
-    tokens = AutoTokenizer.from_pretrained(MODEL)("\n".join(paragraphs), return_tensors="pt", verbose=False).input_ids[
-        0
-    ]
+    tokens = torch.tensor(AutoTokenizer.from_pretrained(MODEL)("\n".join(paragraphs), verbose=False).input_ids)
     rows = tokens[: len(tokens) // LENGTH * LENGTH].view(-1, LENGTH)
     rows = rows[torch.randperm(len(rows), generator=torch.Generator().manual_seed(0))]
     return rows[HELD_OUT:], rows[:HELD_OUT]
