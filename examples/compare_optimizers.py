@@ -95,7 +95,7 @@ def train(results: Path) -> None:
 def plot(results: Path, picture: Path) -> None:
     import matplotlib.pyplot as plt
 
-    runs = read_runs(results)
+    runs = sorted(read_runs(results), key=lambda run: run["seed"])
     steps = range(0, STEPS + 1, EVALUATION_INTERVAL)
     plt.rcParams["svg.fonttype"] = "none"
     figure, axes = plt.subplots(figsize=(6.4, 3.6), layout="constrained")

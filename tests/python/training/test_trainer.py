@@ -1,6 +1,10 @@
+import runpy
+import sys
+from pathlib import Path
+
 import pytest
 import torch
-from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainingArguments
+from transformers import GPT2Config, GPT2LMHeadModel, GPT2Tokenizer, Trainer, TrainingArguments
 
 from tilewright.hf import trainer_optimizer
 from tilewright.optim import AdamW8bit
@@ -11,7 +15,7 @@ SETTINGS = {"learning_rate": 3e-3, "adam_beta1": 0.8, "adam_beta2": 0.9, "adam_e
 
 def small_model():
     torch.manual_seed(0)
-    config = GPT2Config(vocab_size=100, n_positions=16, n_embd=64, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
+    config = GPT2Config(vocab_size=100, n_positions=64, n_embd=64, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
     return GPT2LMHeadModel(config)
 
 
@@ -42,6 +46,15 @@ def test_it_resumes_exactly_also_in_backward(tmp_path):
     for options in (None, "step_in_backward=true"):
         got = finish(tmp_path / "rest", True, resume_from=tmp_path / "whole", max_grad_norm=0, optim_args=options)
         assert_same(got, want)
+
+
+def test_the_example_resumes_with_8bit_state(tmp_path, monkeypatch):
+    small_model().save_pretrained(tmp_path)
+    GPT2Tokenizer({chr(33 + i): i for i in range(90)}, []).save_pretrained(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path), "--model", str(tmp_path), "--steps", "1"])
+    runpy.run_path(str(Path(__file__).parents[3] / "examples/finetune_distilgpt2.py"), run_name="__main__")
+    saved = torch.load(tmp_path / "checkpoint-2/optimizer.pt")["state"][0]
+    assert (saved["m_codes"].dtype, int(saved["step"])) == (torch.uint8, 2)
 
 
 def test_options_come_from_optim_args_and_keywords(tmp_path):
