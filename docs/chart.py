@@ -11,11 +11,11 @@ PANELS = {
     "adamw/gpt2/bf16": "AdamW step, bf16",
     "lamb_step/gpt2/fp32": "LAMB step",
     "rmsprop_step/gpt2/fp32": "Centered RMSProp step",
-    "swiglu/forward/float32/new": "SwiGLU forward, new output",
-    "swiglu/backward/float32/new": "SwiGLU backward, new output",
+    "swiglu/forward/float32/new": "SwiGLU forward",
+    "swiglu/backward/float32/new": "SwiGLU backward",
     "operator/float32/scalars/lamb_apply_optimizer_assign": "LAMB OptimizerAssign",
     "matmul/b8m1/nk/mxfp4/float": "MXFP4 product, 1 row",
-    "matmul/b8m16/nk/mxfp4/float": "MXFP4 product, 16 rows",
+    "quantize/mxfp8/float32/new": "Quantize to MXFP8",
     "matmul/b1m512/nk/mxfp4/float": "MXFP4 product, 512 rows",
     "experts/forward/1-token": "gpt-oss experts, 1 token",
     "experts/forward/512-token": "gpt-oss experts, 512 tokens",
@@ -39,5 +39,5 @@ if __name__ == "__main__":
     figure, grid = plt.subplots(4, 3, figsize=(14, 8), layout="constrained")
     for axes, (workload, title) in zip(grid.flat, PANELS.items(), strict=True):
         draw(axes, title, results[workload])
-    figure.suptitle("Milliseconds; shorter is better. Dashed: our bytes or operations at the rate of add or gemm.")
+    figure.suptitle("Milliseconds; shorter is better. Dashed: our bytes or operations at the rate of add, copy or gemm.")
     figure.savefig(Path(__file__).with_name("performance.png"), dpi=90)
