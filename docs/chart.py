@@ -39,5 +39,5 @@ if __name__ == "__main__":
     figure, grid = plt.subplots(4, 3, figsize=(14, 8), layout="constrained")
     for axes, (workload, title) in zip(grid.flat, PANELS.items(), strict=True):
         draw(axes, title, results[workload])
-    figure.suptitle("Milliseconds; shorter is better. Dashed: our bytes or operations at the rate of add, copy or gemm.")
+    figure.suptitle("Milliseconds; shorter is better. Dashed: our work at the rate of add, copy or gemm.")
     figure.savefig(Path(__file__).with_name("performance.png"), dpi=90)
