@@ -133,6 +133,15 @@ tw_status tw_check_scalar(tw_operand operand, tw_dtype_set dtypes)
     return TW_OK;
 }
 
+tw_status tw_check_float_count(tw_operand operand, int64_t expected, const char *reason)
+{
+    TW_TRY(tw_check_tensor(operand, TW_DTYPE_SET(TW_FLOAT32)));
+    if (tw_element_count(operand.tensor) != expected)
+        return tw_refuse(TW_ERROR_SHAPE, operand, "has %" PRId64 " elements, but must have %" PRId64 ", %s",
+                         tw_element_count(operand.tensor), expected, reason);
+    return TW_OK;
+}
+
 tw_status tw_check_shape(tw_operand operand, int32_t rank, const int64_t *shape)
 {
     const tw_tensor expected = tw_dense_tensor(NULL, TW_DTYPE_NONE, rank, shape);

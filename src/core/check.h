@@ -35,6 +35,12 @@ void tw_set_operand_error(tw_operand operand, const char *format, ...) __attribu
 /* For infer: present, of one of these dtypes, and with a rank and extents that are valid or unknown. */
 tw_status tw_check_description(tw_operand operand, tw_dtype_set dtypes);
 
+/* For infer: there is somewhere to describe the outputs. */
+static inline tw_status tw_check_room_for_outputs(const char *op, const tw_tensor *outputs)
+{
+    return outputs ? TW_OK : tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", op);
+}
+
 /* Present, of one of these dtypes, and a view that can be addressed. The checks below assume it has passed. */
 tw_status tw_check_tensor(tw_operand operand, tw_dtype_set dtypes);
 
@@ -43,6 +49,9 @@ tw_status tw_check_like(tw_operand operand, tw_dtype_set dtypes, tw_operand mode
 
 /* tw_check_tensor, and exactly one element. */
 tw_status tw_check_scalar(tw_operand operand, tw_dtype_set dtypes);
+
+/* tw_check_tensor, for float32 of any shape with this many elements. The reason ends the message. */
+tw_status tw_check_float_count(tw_operand operand, int64_t expected, const char *reason);
 
 tw_status tw_check_shape(tw_operand operand, int32_t rank, const int64_t *shape);
 

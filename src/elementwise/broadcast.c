@@ -77,8 +77,7 @@ tw_status tw_broadcast_infer(tw_elementwise_op op, const void *args, tw_tensor *
     tw_operand operands[TW_MAX_OPERANDS];
     tw_tensor result;
     TW_TRY(read_operands(&op, args, operands));
-    if (!outputs)
-        return tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", op.name);
+    TW_TRY(tw_check_room_for_outputs(op.name, outputs));
     TW_TRY(check_each(operands, op.roles.streamed | op.roles.coefficients, tw_check_description));
     TW_TRY(tw_find_result(op.rule, op.roles, operands, &result));
     for (int i = 0; i < __builtin_popcount(op.roles.written); i++)

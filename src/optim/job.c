@@ -61,8 +61,8 @@ tw_status tw_check_below(const char *op, const char *name, double value, double 
 
 tw_status tw_infer_params(const char *op, const tw_tensor *params, size_t count, tw_tensor *outputs)
 {
-    if (count && !outputs)
-        return tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", op);
+    if (count)
+        TW_TRY(tw_check_room_for_outputs(op, outputs));
     for (size_t i = 0; i < count; i++)
         TW_TRY(
             tw_check_description((tw_operand){op, "params", (int64_t)i, params ? &params[i] : NULL}, TW_FLOAT_DTYPES));

@@ -11,22 +11,13 @@ _Static_assert((int)TW_ADAMW_BLOCK == (int)TW_BLOCK, "the walk's blocks are the 
 
 const float *tw_dynamic_map(bool is_signed) { return is_signed ? tw_signed_map : tw_unsigned_map; }
 
-static tw_status check_elements(tw_operand operand, int64_t expected, const char *reason)
-{
-    TW_TRY(tw_check_tensor(operand, TW_DTYPE_SET(TW_FLOAT32)));
-    if (tw_element_count(operand.tensor) != expected)
-        return tw_refuse(TW_ERROR_SHAPE, operand, "has %" PRId64 " elements, but must have %" PRId64 ", %s",
-                         tw_element_count(operand.tensor), expected, reason);
-    return TW_OK;
-}
-
 static tw_status check_maps(const tw_adamw_args *args)
 {
     if (!args->qmap_m && !args->qmap_v)
         return TW_OK;
     if (args->rule == TW_ADAMW_STABLE)
         return tw_fail(TW_ERROR_VALUE, "%s: qmap_m or qmap_v is given, but the stable rule uses the built-in maps", OP);
-    TW_TRY(check_elements(TW_OPERAND(OP, args, qmap_m), TW_CODE_MAP_SIZE, "one for each code"));
+    TW_TRY(tw_check_float_count(TW_OPERAND(OP, args, qmap_m), TW_CODE_MAP_SIZE, "one for each code"));
     return tw_check_like(TW_OPERAND(OP, args, qmap_v), TW_DTYPE_SET(TW_FLOAT32), TW_OPERAND(OP, args, qmap_m));
 }
 
@@ -75,7 +66,7 @@ static tw_status check_entry(const tw_adamw_args *args, const tw_step_job *job, 
                        " elements of params[%zu]",
                        OP, i, row_length, elements, i);
     for (int absmax = TW_ADAMW_ABSMAX_M; is_coded && absmax <= TW_ADAMW_ABSMAX_V; absmax++)
-        TW_TRY(check_elements(operands[absmax], tw_blocks_of(&job->list, i).count, "one for each block of 256"));
+        TW_TRY(tw_check_float_count(operands[absmax], tw_blocks_of(&job->list, i).count, "one for each block of 256"));
     TW_TRY(tw_check_scalar(operands[STEP], TW_STEP_DTYPES));
     return tw_check_entry_overlap(job, &args->controls, operands, TW_COUNT_OF(operands),
                                   job->list.written | (uint32_t)args->controls.advance_steps << STEP);

@@ -99,8 +99,7 @@ static tw_status infer(request read, tw_tensor *outputs)
 {
     const request *r = &read;
     TW_TRY(r->status);
-    if (!outputs)
-        return tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", r->kind->op);
+    TW_TRY(tw_check_room_for_outputs(r->kind->op, outputs));
     tw_tensor y;
     TW_TRY(describe_result(r, r->dst_type || makes_codes(r) ? r->dst_type : TW_FLOAT32, &y));
     if (r->kind == &mx_dequant)

@@ -176,8 +176,7 @@ static tw_status check_call(const contract *c, tw_experts_sizes *result)
 static tw_status infer(const contract *c, tw_tensor *outputs)
 {
     int64_t sizes[SIZES];
-    if (!outputs)
-        return tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", c->rules[0].operand.op);
+    TW_TRY(tw_check_room_for_outputs(c->rules[0].operand.op, outputs));
     TW_TRY(match(c, c->inputs, tw_check_description, sizes));
     for (size_t i = 0; i < c->outputs; i++)
         outputs[i] = described(&c->rules[c->inputs + i], c->rules[0].operand.tensor->dtype, sizes);

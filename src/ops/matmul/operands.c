@@ -133,8 +133,7 @@ tw_status tw_run_product(const tw_exec *exec, const tw_product *product)
 
 tw_status tw_describe_output(const char *op, tw_tensor *outputs, int32_t dtype, tw_form form)
 {
-    if (!outputs)
-        return tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", op);
+    TW_TRY(tw_check_room_for_outputs(op, outputs));
     int64_t shape[TW_COUNT_OF(form.extents)] = {0};
     for (int axis = 0; axis < rank_of(&form); axis++)
         shape[axis] = *form.extents[axis];

@@ -25,15 +25,6 @@ static tw_status count_blocks(tw_operand operand, int64_t row_length, int64_t *b
     return TW_OK;
 }
 
-static tw_status check_floats(tw_operand operand, int64_t expected, const char *reason)
-{
-    TW_TRY(tw_check_tensor(operand, FLOATS));
-    if (tw_element_count(operand.tensor) != expected)
-        return tw_refuse(TW_ERROR_SHAPE, operand, "has %" PRId64 " elements, but must have %" PRId64 ", %s",
-                         tw_element_count(operand.tensor), expected, reason);
-    return TW_OK;
-}
-
 static tw_status check_encoding(const tw_exec *given_exec, const tw_encode_moments_args *given, tw_exec *exec,
                                 tw_encode_moments_args *args)
 {
@@ -52,7 +43,7 @@ static tw_status check_encoding(const tw_exec *given_exec, const tw_encode_momen
     TW_TRY(count_blocks(m, args->row_length, &blocks));
     for (int moment = 0; moment < 2; moment++) {
         TW_TRY(tw_check_like(operands[moment], CODES, m));
-        TW_TRY(check_floats(operands[2 + moment], blocks, "one for each block of 256"));
+        TW_TRY(tw_check_float_count(operands[2 + moment], blocks, "one for each block of 256"));
     }
     return tw_check_outputs(operands, 4, TW_COUNT_OF(operands));
 }
@@ -60,7 +51,7 @@ static tw_status check_encoding(const tw_exec *given_exec, const tw_encode_momen
 static tw_status check_inference(tw_operand input, tw_dtype_set dtypes, const tw_tensor *outputs)
 {
     TW_TRY(tw_check_description(input, dtypes));
-    return outputs ? TW_OK : tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", input.op);
+    return tw_check_room_for_outputs(input.op, outputs);
 }
 
 /* False if an extent is unknown, or if there are more elements than a run takes. */
@@ -125,8 +116,8 @@ static tw_status check_decoding(const tw_exec *given_exec, const tw_decode_momen
     TW_TRY(count_blocks(codes, args->row_length, &blocks));
     TW_TRY(tw_check_tensor(absmax, FLOATS));
     if (!tw_same_shape(args->absmax, args->codes))
-        TW_TRY(check_floats(absmax, blocks, "one for each block of 256, or the shape of codes"));
-    TW_TRY(check_floats(qmap, TW_CODE_MAP_SIZE, "one for each code"));
+        TW_TRY(tw_check_float_count(absmax, blocks, "one for each block of 256, or the shape of codes"));
+    TW_TRY(tw_check_float_count(qmap, TW_CODE_MAP_SIZE, "one for each code"));
     TW_TRY(tw_check_like(values, FLOATS, codes));
     return tw_check_outputs((tw_operand[]){values, codes, absmax, qmap}, 1, 4);
 }

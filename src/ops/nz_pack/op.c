@@ -87,7 +87,8 @@ tw_status tw_nz_pack_infer(const tw_nz_pack_args *given, tw_tensor *outputs)
 {
     tw_nz_pack_args args;
     TW_TRY(TW_COPY_ARGS(op, &args, given));
-    return outputs ? describe(&args, outputs) : tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", op);
+    TW_TRY(tw_check_room_for_outputs(op, outputs));
+    return describe(&args, outputs);
 }
 
 tw_status tw_nz_pack_plan(const tw_exec *given_exec, const tw_nz_pack_args *given, tw_plan *plan)

@@ -166,8 +166,7 @@ tw_status tw_clipped_swiglu_infer(const tw_clipped_swiglu_args *args, tw_tensor 
 {
     tw_clipped_swiglu_args copy;
     TW_TRY(TW_COPY_ARGS(FORWARD, &copy, args));
-    if (!outputs)
-        return tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", FORWARD);
+    TW_TRY(tw_check_room_for_outputs(FORWARD, outputs));
     return describe_y(FORWARD, &copy, outputs);
 }
 
@@ -212,8 +211,7 @@ tw_status tw_clipped_swiglu_grad_infer(const tw_clipped_swiglu_grad_args *args, 
 {
     tw_clipped_swiglu_grad_args copy;
     TW_TRY(TW_COPY_ARGS(BACKWARD, &copy, args));
-    if (!outputs)
-        return tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", BACKWARD);
+    TW_TRY(tw_check_room_for_outputs(BACKWARD, outputs));
     tw_clipped_swiglu_args forward = forward_of(&copy);
     tw_tensor y;
     TW_TRY(describe_y(BACKWARD, &forward, &y));

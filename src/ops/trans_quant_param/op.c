@@ -49,8 +49,7 @@ tw_status tw_trans_quant_param_infer(const tw_trans_quant_param_args *given, tw_
     tw_trans_quant_param_args args;
     TW_TRY(read_args(&args, given));
     TW_TRY(tw_check_description(TW_OPERAND(op, &args, scale), TW_DTYPE_SET(TW_FLOAT32)));
-    if (!outputs)
-        return tw_fail(TW_ERROR_NULL, "%s: outputs is null, but is required", op);
+    TW_TRY(tw_check_room_for_outputs(op, outputs));
     outputs[0] = tw_dense_tensor(NULL, TW_UINT64, args.scale->rank, args.scale->shape);
     return TW_OK;
 }
