@@ -15,16 +15,15 @@ def is_sharded(tensor: object) -> bool:
 
 def local(tensor: torch.Tensor) -> torch.Tensor:
     part: Any = getattr(tensor, "_local_tensor", tensor)
-    return part.wait() if hasattr(part, "wait") else part  # type: ignore[no-any-return]
+    is_pending = type(part) is not torch.Tensor and hasattr(part, "wait")  # Looking for what is not there is slow.
+    return part.wait() if is_pending else part  # type: ignore[no-any-return]
 
 
 def local_gradient(param: Any, grad: Any) -> torch.Tensor:
     """The part that matches the parameter's. A partial gradient is summed over the ranks first."""
-    if not is_sharded(grad):
-        return local(grad)
-    if grad._spec.placements != param._spec.placements:
+    if is_sharded(grad) and grad._spec.placements != param._spec.placements:
         grad = grad.detach().redistribute(placements=param.placements)
-    return part if type(part := grad._local_tensor) is torch.Tensor else local(grad)
+    return local(grad)
 
 
 def splitting_dims(param: Any) -> tuple[int, ...]:
