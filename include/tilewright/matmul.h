@@ -7,6 +7,7 @@
  *    ties away from zero for HiFloat8. Overflow gives an infinity. Float activations are never quantized.
  *  - An MX operand has one E8M0 scale for each block of 32 elements. Scale code 255 makes every result that uses the
  *    block NaN. If a non-zero element times its scale is outside float32's normal range, the result is unspecified.
+ *    With TW_ISA_AVX512_BF16, activations and sums below that range may count as 0.
  *    A weight's scale may be applied to its block's partial sum.
  *  - The order of summation depends on the shapes, the layouts and the backend, but not on the thread count.
  *    Repeating a call gives the same bits.
