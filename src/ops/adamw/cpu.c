@@ -112,6 +112,8 @@ TW_INLINE void update_coded(const chunk_state *state, const tw_run *run, int32_t
             open_block *block = &blocks[number % 2];
             block->first = number * TW_BLOCK;
             block->count = tw_min64(tw_round_up(run->count, TW_RUN_UNIT) - block->first, TW_BLOCK);
+            if (block->count < TW_RUN_UNIT) /* It is whole units, which the static analyzer cannot work out. */
+                __builtin_unreachable();
             advance_moments(state, run, block, dtype, rule);
         }
         if (number > 0)
